@@ -1,0 +1,1 @@
+"""Continual learning for road-scene perception, on Ray."""

@@ -1,0 +1,130 @@
+"""What is learned, and how."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from cl_ray.config.base import DataLocation, Settings, Weights
+from cl_ray.config.data import DataSpec
+
+Side = Annotated[int, Field(ge=32, le=8192)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Depth = Literal["head", "neck", "all"] | NonNegativeInt
+
+
+class ExpertSettings(Settings):
+    arch: str | None = None
+    """An smp architecture (default `deeplabv3plus`), or for detection `yolo` (the default) or `faster_rcnn`."""
+    encoder: str = "tu-resnet18"
+    """An smp encoder. Faster R-CNN takes the timm ones, whose names start with `tu-`."""
+    options: dict[str, JsonValue] = {}
+    """Further arguments of the smp architecture, such as `encoder_output_stride`."""
+    pretrained: bool = True
+    """Start the encoder from its ImageNet weights."""
+    max_size: Side = 1024
+    """Segmentation works at the training frames' own size, up to this long side."""
+    mean: tuple[float, float, float] | None = None
+    """RGB means that an adopted model expects, on a scale of 0 to 1. Default: its encoder's."""
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
+    """RGB deviations that an adopted model expects."""
+    weights: Weights | None = None
+    """The YOLO base: a checkpoint, or a name that Ultralytics fetches. Default: the store's, or `yolo11n.pt`."""
+    depth: Depth = "neck"
+    """Where a YOLO condition expert's private copy of the base begins."""
+
+
+class TrainSettings(Settings):
+    steps: PositiveInt | None = None
+    """Optimiser steps. Default: 500 for segmentation."""
+    epochs: PositiveInt | None = None
+    """Passes over the data, in place of `steps`. Default: 20 for detection."""
+    batch_size: PositiveInt = 8
+    """Images per step, over all workers."""
+    image_size: Side | tuple[Side, Side] | None = None
+    """Segmentation: the crop, as a side or [width, height]; default about half the frame. Detection: the long
+    side; default the store's, or 640."""
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    """SGD has Nesterov momentum 0.937."""
+    lr: PositiveFloat | None = None
+    """The peak learning rate. The default depends on the task and the optimiser."""
+    weight_decay: NonNegativeFloat = 0.0005
+    """Applies to weights, not to biases or normalisation."""
+    warmup: Share = 0.05
+    """The share of the steps over which the rate rises."""
+    average: bool = True
+    """Keep a moving average of the weights, not the last step's."""
+    jitter: Share = 0.3
+    """Segmentation: the strength of brightness, contrast and colour changes."""
+    mosaic: Share = 1.0
+    """YOLO: the chance that an image is a mosaic of four."""
+    mixup: Share = 0.0
+    """YOLO: the chance that two images are blended."""
+    close_mosaic: Share = 0.5
+    """YOLO: the last share of the steps, which has neither mosaic nor mixup."""
+    seed: NonNegativeInt = 0
+    """Seeds the new weights, the order of the data and the augmentation."""
+
+    @model_validator(mode="after")
+    def _one_budget(self) -> Self:
+        if self.steps and self.epochs:
+            raise ValueError("give steps or epochs, not both")
+        return self
+
+
+class RouterSettings(Settings):
+    kind: Literal["statistics", "autoencoder"] = "statistics"
+    """Fixed for the store's life."""
+    steps: PositiveInt = 1000
+    """An autoencoder stops here if its loss has not reached 0.002."""
+
+
+class BridgeSettings(Settings):
+    enabled: bool = True
+    """Feed the frozen head's features to the specialist."""
+    alpha: float = 0.5
+    """The starting value of the learnable residual scale."""
+    reduction: PositiveInt = 8
+    """The channel attention has this many times fewer hidden units than channels."""
+    kernel: Literal[1, 3, 5, 7, 9] = 7
+    """The spatial gate's kernel size."""
+    context: Literal["class", "box"] = "class"
+    """The tower of the frozen head that gives the context."""
+
+
+class SpecialistSettings(Settings):
+    depth: Literal["auto"] | Depth = "auto"
+    """Where the private copy of the base begins: `head`, `neck`, `all` or a layer's number."""
+    bridge: BridgeSettings = BridgeSettings()
+    arbitration: Literal["fitted", "veto", "none"] = "fitted"
+    """How the new class and the base's settle an overlap. `veto` is the ARC paper's rule."""
+
+
+class Domain(DataSpec):
+    init: str = "nearest"
+    """What the expert starts from: `pretrained`, a domain's name, or the `nearest` expert already in the store."""
+    adopt: Weights | None = None
+    """A finished model to use as the expert, unchanged."""
+    expert: ExpertSettings = ExpertSettings()
+    train: TrainSettings = TrainSettings()
+
+
+class NewClass(DataSpec):
+    negatives: DataLocation | None = None
+    """Ordinary, unlabelled frames or video from your cameras."""
+    base_data: DataLocation | None = None
+    """Labelled data of the base's classes. It measures forgetting and is never trained on."""
+    specialist: SpecialistSettings = SpecialistSettings()
+    train: TrainSettings = TrainSettings()
+
+
+class Resources(Settings):
+    workers: PositiveInt = 1
+    """Workers per expert. More than one trains it with DDP."""
+    cpus: PositiveFloat | None = None
+    """CPUs per worker. Default: an equal share of the cluster."""
+    gpus: NonNegativeFloat | None = None
+    """GPUs per worker, such as 0.25. Default: an equal share, if there are any."""
+    retries: NonNegativeInt = 3
+    """Restarts from the checkpoint after a lost worker or node."""
+    checkpoint_seconds: NonNegativeFloat = 20
+    """The time between checkpoints."""

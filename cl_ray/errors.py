@@ -1,0 +1,28 @@
+"""Errors that a user can act on. The command line prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ClRayError(Exception):
+    """Names the file, the value and the remedy."""
+
+
+class ConfigError(ClRayError):
+    """A setting is missing, misspelt or impossible."""
+
+
+class DataError(ClRayError):
+    """An image, a label file or a dataset cannot be used."""
+
+
+class StoreError(ClRayError):
+    """A store cannot be read or changed."""
+
+
+def choices(wrong: str, valid: Iterable[str]) -> str:
+    """The end of an error message: the likely meaning of `wrong`, or else what is valid."""
+    names = list(valid)
+    if close := difflib.get_close_matches(wrong, names, n=1, cutoff=0.7):
+        return f"Did you mean {close[0]}?"
+    return f"Choose from: {', '.join(names)}." if names else "There are none."
