@@ -1,0 +1,115 @@
+"""Reading every file of a dataset once, to find all its problems before training starts."""
+
+import hashlib
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cl_ray import files
+from cl_ray.data.dataset import Dataset, Problem, Sample
+from cl_ray.data.images import MAX_FILE_BYTES, Header
+from cl_ray.data.likeness import glance, look_alikes
+from cl_ray.data.masks import IGNORE
+from cl_ray.data.report import Report
+from cl_ray.errors import DataError
+
+_BATCH = 256
+
+
+@dataclass
+class _Findings:
+    digest: bytes = b""
+    size: tuple[int, int] | None = None
+    thumbnail: bytes = b""
+    counts: np.ndarray | int = 0
+    problems: list[Problem] = field(default_factory=list)
+
+
+def check_dataset(dataset: Dataset) -> Report:
+    fingerprint = hashlib.sha256(json.dumps([dataset.task, dataset.classes]).encode())
+    problems = list(dataset.problems)
+    sizes: Counter[tuple[int, int]] = Counter()
+    splits = {split: samples for split, samples in dataset.splits.items() if samples}
+    counts = {split: np.zeros(_bins(dataset), np.int64) for split in splits}
+    thumbnails: dict[str, dict[str, bytes]] = {"train": {}, "val": {}}
+    for split, samples in splits.items():
+        fingerprint.update(f"{split} {len(samples)}".encode())
+        for sample, found in zip(samples, _inspect_all(dataset, samples), strict=True):
+            fingerprint.update(found.digest)
+            problems += found.problems
+            counts[split] += found.counts
+            if found.size:
+                sizes[found.size] += 1
+                thumbnails.get(split, {})[sample.image] = found.thumbnail
+    problems += [
+        Problem.counted(image, "validation images also in training", f"is the same or nearly the same as {twin}")
+        for image, twin in look_alikes(thumbnails["train"], thumbnails["val"])
+    ]
+
+    total = sum(counts.values(), np.zeros(_bins(dataset), np.int64))
+    named = dict(enumerate(dataset.classes)) or {int(value): str(value) for value in np.flatnonzero(total)}
+    if dataset.task and not any(problem.error for problem in problems):
+        problems += _absent_classes(dataset, {name: int(total[index]) for index, name in named.items()})
+    return Report(
+        task=dataset.task,
+        format=dataset.format,
+        classes=tuple(named.values()),
+        images={split: len(samples) for split, samples in splits.items()},
+        counts={split: {name: int(counts[split][index]) for index, name in named.items()} for split in splits},
+        unlabelled=int(total[IGNORE]) if dataset.task == "segmentation" and dataset.classes else 0,
+        sizes=sizes,
+        problems=problems,
+        fingerprint=fingerprint.hexdigest(),
+    )
+
+
+def _bins(dataset: Dataset) -> int:
+    return max(IGNORE + 1, len(dataset.classes))
+
+
+def _inspect_all(dataset: Dataset, samples: list[Sample]) -> Iterator[_Findings]:
+    threads = 16 if files.is_remote(dataset.location) else min(16, os.cpu_count() or 1)
+    with ThreadPoolExecutor(threads) as pool:
+        for start in range(0, len(samples), _BATCH):
+            yield from pool.map(lambda sample: _inspect(dataset, sample), samples[start : start + _BATCH])
+
+
+def _inspect(dataset: Dataset, sample: Sample) -> _Findings:
+    found, name = _Findings(), files.redact(sample.image)
+    try:
+        content = files.read_bytes(sample.image, MAX_FILE_BYTES)
+        found.thumbnail, header = glance(content, name)
+        found.size, found.digest = header.size, hashlib.sha256(content).digest()
+        if dataset.task:
+            name = sample.label_name
+            _inspect_label(dataset, sample, header, found)
+    except DataError as error:
+        found.problems.append(Problem(name, str(error)))
+    return found
+
+
+def _inspect_label(dataset: Dataset, sample: Sample, header: Header, found: _Findings) -> None:
+    """The digest is of the decoded labels, so it follows the options and not the way that a file was saved."""
+    if dataset.task == "segmentation":
+        mask = dataset.decode_mask(sample, sample.read_label(), header)
+        found.counts = np.bincount(mask.ravel(), minlength=_bins(dataset))
+        decoded = mask.tobytes()
+    else:
+        boxes, repairs = dataset.decode_boxes(sample, sample.read_label(), header)
+        found.counts = np.bincount(boxes.labels, minlength=_bins(dataset))
+        found.problems += [Problem.counted(sample.label_name, kind, f"had {kind}: {n}") for kind, n in repairs.items()]
+        decoded = b"".join(array.tobytes() for array in (boxes.xyxy, boxes.labels, boxes.crowd, boxes.difficult))
+    found.digest += hashlib.sha256(decoded).digest()
+
+
+def _absent_classes(dataset: Dataset, totals: dict[str, int]) -> list[Problem]:
+    where = files.redact(dataset.location)
+    if not any(totals.values()):
+        return [Problem(where, f"{where} has no label of any of its classes, so there is nothing to learn or score.")]
+    absent = [name for name, total in totals.items() if not total]
+    return [Problem.counted(where, "classes without labels", f"has no label of the class {name}") for name in absent]

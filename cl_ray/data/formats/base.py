@@ -1,0 +1,89 @@
+"""What a format's reader returns, and the steps that readers share."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cl_ray.config import DataOptions, Task
+from cl_ray.data.classes import ClassMap
+from cl_ray.data.dataset import BoxDecoder, MaskDecoder, Problem, Sample
+from cl_ray.data.tree import Tree
+from cl_ray.errors import DataError, choices
+
+
+class Frame(NamedTuple):
+    split: str
+    path: str
+    key: str
+    """What its label is filed under."""
+
+
+@dataclass
+class Reading:
+    samples: list[tuple[str, Sample]] = field(default_factory=list)
+    """Each with its split."""
+    problems: list[Problem] = field(default_factory=list)
+    classes: ClassMap = field(default_factory=ClassMap)
+    masks: MaskDecoder | None = None
+    boxes: BoxDecoder | None = None
+
+
+class Format(NamedTuple):
+    offers: Callable[[Tree], list[Task | None]]
+    """The tasks that these files can be read for, the usual one first. None stands for the frames alone."""
+    read: Callable[[Tree, DataOptions, Task | None], Reading]
+    published: bool = False
+    """A published dataset outranks the general formats that it resembles, and takes `select`."""
+
+
+def unlabelled(tree: Tree, frames: Iterable[Frame]) -> Reading:
+    return Reading([(frame.split, Sample(tree.locate(frame.path))) for frame in frames])
+
+
+def pair(
+    tree: Tree, frames: list[Frame], labels: Mapping[str, str | bytes], *, background: bool = False, hint: str = ""
+) -> Reading:
+    """Give each frame its label. One that has none is left out, or with `background` holds no objects."""
+    reading = Reading()
+    total = Counter(frame.split for frame in frames)
+    matched = Counter(frame.split for frame in frames if frame.key in labels)
+    unmatched: dict[str, str] = {}
+    for split, path, key in frames:
+        image = tree.locate(path)
+        if key in labels:
+            reading.samples.append((split, Sample(image, labels[key])))
+            continue
+        unmatched.setdefault(split, tree.name(path))
+        if background and matched[split]:
+            reading.samples.append((split, Sample(image)))
+        outcome = "counts as background" if background and matched[split] else "is left out"
+        reading.problems.append(Problem.counted(image, "images without labels", f"has no label, so it {outcome}"))
+
+    keys = {frame.key for frame in frames}
+    spare = [label if isinstance(label, str) else key for key, label in labels.items() if key not in keys]
+    reading.problems += [Problem.counted(label, "labels without images", "has no image") for label in spare]
+
+    for split, example in unmatched.items():
+        withheld = split == "test" and not matched[split] and matched  # Test labels are often kept back.
+        if matched[split] * 2 < total[split] and not withheld:
+            missing = f"{total[split] - matched[split]} of the {total[split]} {split} images in {tree} have no label"
+            message = f"{missing}, such as {example}. {hint}".strip()
+            reading.problems.append(Problem(example, message))
+    return reading
+
+
+def selected(attributes: Mapping[str, Mapping[str, str]], options: DataOptions, tree: Tree) -> set[str]:
+    """The keys of `attributes` that `select` lets through."""
+    chosen = set(attributes)
+    for name, wanted in (options.select or {}).items():
+        seen = {str(item[name]) for item in attributes.values() if name in item}
+        if not seen:
+            known = sorted({key for item in attributes.values() for key in item})
+            raise DataError(f"select: {tree} records no {name}. {choices(name, known)}")
+        if missing := sorted(set(wanted) - seen):
+            raise DataError(f"select: no frame of {tree} has {name} {missing[0]}. {choices(missing[0], sorted(seen))}")
+        chosen = {key for key in chosen if str(attributes[key].get(name)) in wanted}
+    if options.select and not chosen:
+        raise DataError(f"select: no frame of {tree} has all of {', '.join(options.select)} as given.")
+    return chosen

@@ -1,0 +1,123 @@
+"""A YOLO data.yaml, whose paths were often written for another machine. Its `download:` is never run."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from cl_ray import files
+from cl_ray.data.dataset import Problem
+from cl_ray.data.text import read_lines
+from cl_ray.data.tree import SPLIT_WORDS, Tree, canonical, split_of
+from cl_ray.documents import MAX_YAML_BYTES, parse_yaml
+from cl_ray.errors import ConfigError, DataError
+
+_USUAL_NAMES = re.compile(r"(^|/)data(set)?\.ya?ml$", re.IGNORECASE)
+
+
+class Description(NamedTuple):
+    names: list[str]
+    images: list[tuple[str, str]]
+    """The split and the path of each."""
+    keypoints: bool
+    problems: list[Problem]
+
+
+def find(tree: Tree) -> list[str]:
+    """The YAML files nearest the root that describe a dataset."""
+    candidates = tree.documents(".yaml", ".yml")
+    found = [path for path in candidates if path == tree.focus or _USUAL_NAMES.search(path)]
+    found = found or [path for path in candidates[:20] if b"names" in files.read_bytes(tree.locate(path))]
+    return [path for path in found if path.count("/") == min(path.count("/") for path in found)]
+
+
+def read(tree: Tree) -> Description | None:
+    found = find(tree)
+    if not found:
+        return None
+    if len(found) > 1:
+        raise DataError(f"{tree} has several dataset files: {', '.join(found[:5])}. Give the path of one as the data.")
+    path, origin = found[0], tree.name(found[0])
+    try:
+        content = parse_yaml(files.read_bytes(tree.locate(path), MAX_YAML_BYTES), origin)
+    except ConfigError as error:
+        raise DataError(str(error)) from None
+    if not isinstance(content, dict):
+        raise DataError(f"{origin} should hold names, train and val.")
+    content = {str(key).lower(): value for key, value in content.items()}
+
+    finder = _Finder(tree, posixpath.dirname(path), str(content.get("path") or ""))
+    entries = [
+        (SPLIT_WORDS[key], str(entry))
+        for key, value in content.items()
+        if key in SPLIT_WORDS and value
+        for entry in (value if isinstance(value, list) else [value])
+    ]
+    images = [] if entries else [(split_of(image), image) for image in tree.images]
+    for split, entry in entries:
+        listed = finder.images(entry)
+        if not listed:
+            tried = ", ".join(dict.fromkeys(tree.name(place) for place in finder.places(entry)))
+            message = f"{origin} has {split}: {entry}, but no images are there. Tried {tried}."
+            # Exports name a test folder whether or not they have one.
+            finder.problems.append(Problem(origin, message, split != "test", "splits not found"))
+        images += [(split, image) for image in listed]
+    return Description(_names(content, origin), list(dict.fromkeys(images)), "kpt_shape" in content, finder.problems)
+
+
+def _names(content: dict[str, Any], origin: str) -> list[str]:
+    names = content.get("names") or []
+    if isinstance(names, dict):
+        numbered = {int(key): name for key, name in names.items() if str(key).isdecimal()}
+        if sorted(numbered) != list(range(len(names))):
+            raise DataError(f"{origin}: names should be numbered 0 to {len(names) - 1}, not {list(names)!r:.80}.")
+        names = [numbered[index] for index in range(len(names))]
+    if not isinstance(names, list) or any(name is None or isinstance(name, list | dict) for name in names):
+        raise DataError(f"{origin}: names should be a list such as [car, person], not {names!r:.80}.")
+    if names and str(content.get("nc") or len(names)) != str(len(names)):
+        raise DataError(f"{origin} has nc: {content['nc']}, but {len(names)} names. Make them agree.")
+    return [str(name).strip() for name in names]
+
+
+class _Finder:
+    """Looks beside the YAML for ever shorter endings of the paths that it gives."""
+
+    def __init__(self, tree: Tree, folder: str, prefix: str) -> None:
+        self.tree, self.folder, self.prefix = tree, folder, prefix
+        self.problems: list[Problem] = []
+        self.paths = {canonical(path): path for path in tree.paths}
+        self.under: dict[str, list[str]] = defaultdict(list)
+        for image in tree.images:
+            parts = canonical(image).split("/")
+            for depth in range(len(parts)):
+                self.under["/".join(parts[:depth]) or "."].append(image)
+
+    def places(self, entry: str, folder: str | None = None) -> Iterator[str]:
+        whole = posixpath.join(self.prefix if folder is None else "", entry.replace("\\", "/")).replace("\\", "/")
+        parts = [part for part in canonical(whole).split("/") if part not in ("", ".")] or ["."]
+        # An ending without its split, such as `images`, could be another split's folder.
+        last = max((index for index, part in enumerate(parts) if part.lower() in SPLIT_WORDS), default=len(parts) - 1)
+        for start in range(last + 1):
+            for base in dict.fromkeys((folder or self.folder, self.folder, "")):
+                place = posixpath.normpath(posixpath.join(base, *parts[start:]))
+                if not place.startswith("..") and ":" not in parts[start]:
+                    yield place
+
+    def images(self, entry: str) -> list[str]:
+        for place in self.places(entry):
+            other = re.sub(r"\b(val|valid)\b(?=/|$)", lambda word: "val" if word[0] == "valid" else "valid", place)
+            if images := self.under.get(place) or self.under.get(other):
+                return images
+            if place in self.paths and place.lower().endswith(".txt"):
+                return list(self._listed(self.paths[place]))
+        return []
+
+    def _listed(self, path: str) -> Iterator[str]:
+        for line in read_lines(self.tree.locate(path)):
+            places = self.places(line.strip('"'), posixpath.dirname(path))
+            if image := next((self.paths[place] for place in places if place in self.paths), None):
+                yield image
+            else:
+                origin = self.tree.name(path)
+                self.problems.append(Problem(origin, f"{origin} lists {line}, which is not under {self.tree}."))

@@ -1,0 +1,151 @@
+"""The one image decoder, for training and prediction alike."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from cl_ray import files
+from cl_ray.errors import DataError
+from cl_ray.files import TooLarge
+
+MAX_PIXELS = 64_000_000
+MAX_FILE_BYTES = 256 * 2**20
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF")
+
+ImageSource = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
+
+
+class Header(NamedTuple):
+    size: tuple[int, int]
+    """Width and height of the upright image."""
+    orientation: int
+    """EXIF's: 1 is upright, and 5 to 8 swap the sides."""
+
+    def is_sideways(self, size: tuple[int, ...]) -> bool:
+        """Whether labels of this size were drawn by a tool that did not turn the photo upright."""
+        return self.orientation > 4 and size != self.size and size == self.size[::-1]
+
+
+def read_image(source: ImageSource, max_pixels: int = MAX_PIXELS) -> np.ndarray:
+    """An upright RGB array: uint8, height x width x 3."""
+    if isinstance(source, np.ndarray):
+        return _checked_array(source, max_pixels)
+    if isinstance(source, Image.Image):
+        _admit(source.size, "The image", max_pixels)
+        with _decoding("The image"):
+            return as_rgb(ImageOps.exif_transpose(source))
+    content, name = _content(source)
+    with opened(content, name, max_pixels) as (image, header):
+        pixels = None
+        if image.format in ("JPEG", "PNG") and image.mode == "RGB":
+            # OpenCV decodes straight into an array. Where it fails, Pillow says why.
+            flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+            pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+        return upright(as_rgb(image) if pixels is None else pixels, header.orientation)
+
+
+def image_size(source: ImageSource) -> tuple[int, int]:
+    """Width and height of the upright image, without decoding it."""
+    return read_header(source).size
+
+
+def read_header(source: ImageSource) -> Header:
+    if isinstance(source, np.ndarray):
+        height, width = _checked_array(source, MAX_PIXELS).shape[:2]
+        return Header((width, height), 1)
+    if isinstance(source, Image.Image):
+        return _header(source)
+    with opened(*_content(source)) as (_, header):
+        return header
+
+
+@contextmanager
+def opened(content: bytes, name: str, max_pixels: int = MAX_PIXELS) -> Iterator[tuple[Image.Image, Header]]:
+    """An image within the limits, not yet decoded. A failure to decode it becomes an error about `name`."""
+    if not content:
+        raise DataError(f"{name} is empty.")
+    with _decoding(name):
+        # Not Image.open: it has a pixel limit of its own, and Ultralytics replaces it with one that installs packages.
+        Image.init()
+        for factory, accepts in (Image.OPEN[kind] for kind in _FORMATS if kind in Image.OPEN):
+            if accepts and accepts(content[:16]) is True:
+                image = factory(io.BytesIO(content), "")
+                break
+        else:
+            raise DataError(
+                f"{name} is not an image that can be read: it starts with {content[:16]!r}. Use JPEG or PNG."
+            )
+        _admit(image.size, name, max_pixels)
+        yield image, _header(image)
+
+
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    if orientation > 4:
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return np.ascontiguousarray(pixels)
+
+
+def as_rgb(image: Image.Image) -> np.ndarray:
+    if image.mode == "F":
+        raise ValueError("its pixels are floats of unknown range, where 8 or 16 bits are needed")
+    if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8, not scale them.
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if image.mode == "P":
+        image = image.convert("RGBA")
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _header(image: Image.Image) -> Header:
+    # PNG's own getexif decodes the pixels, and Pillow turns a TIFF upright by itself.
+    orientation = 1 if image.format == "TIFF" else Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    orientation = orientation if orientation in range(1, 9) else 1
+    return Header(image.size[::-1] if orientation > 4 else image.size, orientation)
+
+
+def _content(source: object) -> tuple[bytes, str]:
+    if isinstance(source, str | os.PathLike):
+        location = files.locate(source)
+        return files.read_bytes(location, MAX_FILE_BYTES), files.redact(location)
+    if not isinstance(source, bytes | bytearray | memoryview):
+        raise DataError(f"An image is a path, bytes, a PIL image or an RGB array, not {type(source).__name__}.")
+    if len(source) > MAX_FILE_BYTES:
+        raise TooLarge(f"The image has {len(source):,} bytes; the limit is {MAX_FILE_BYTES:,}.")
+    return bytes(source), "The image"
+
+
+def _checked_array(array: np.ndarray, max_pixels: int) -> np.ndarray:
+    if array.dtype != np.uint8:
+        raise DataError(f"The array holds {array.dtype}. Scale it to 0-255 and convert it with astype('uint8').")
+    if array.ndim == 2:
+        array = array[..., None]
+    if array.ndim != 3 or array.shape[2] not in (1, 3, 4) or not array.size:
+        raise DataError(f"The array has shape {array.shape}, but an RGB image is height x width x 3.")
+    _admit((array.shape[1], array.shape[0]), "The array", max_pixels)
+    return np.ascontiguousarray(array.repeat(3, axis=2) if array.shape[2] == 1 else array[..., :3])
+
+
+def _admit(size: tuple[int, int], name: str, max_pixels: int) -> None:
+    if size[0] * size[1] > max_pixels:
+        raise TooLarge(f"{name} is {size[0]}x{size[1]}; the limit is {max_pixels:,} pixels. Scale it down.")
+
+
+@contextmanager
+def _decoding(name: str) -> Iterator[None]:
+    try:
+        yield
+    except DataError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise TooLarge(f"{name} has too many pixels. Scale it down.") from error
+    except Exception as error:  # Pillow's plugins raise many kinds on damaged files.
+        raise DataError(f"{name} cannot be decoded, and may be damaged or truncated: {error}.") from error

@@ -1,0 +1,83 @@
+"""Recognising a dataset's layout, and opening it."""
+
+from cl_ray import files
+from cl_ray.config import DataSpec, Task
+from cl_ray.data.dataset import Dataset
+from cl_ray.data.formats import FORMATS
+from cl_ray.data.report import raise_errors
+from cl_ray.data.tree import SPLITS, Tree, natural
+from cl_ray.errors import DataError, choices
+
+
+class NoLabels(DataError):
+    """There are images, but no labels in any known layout."""
+
+
+def open_dataset(spec: DataSpec, task: Task | None = None, *, labelled: bool = True, unnamed: bool = False) -> Dataset:
+    """List a dataset. `labelled=False` takes its frames alone; `unnamed` allows masks whose classes have no names."""
+    if spec.format is not None and spec.format not in FORMATS:
+        raise DataError(f"There is no format {spec.format}. {choices(spec.format, FORMATS)}")
+    tree = Tree.at(spec.data)
+    if not tree.paths:
+        raise DataError(f"{tree} is empty or does not exist.")
+    name, task = _for_labels(tree, spec.format, task) if labelled else (_for_frames(tree, spec.format), None)
+    if spec.select and not FORMATS[name].published:
+        raise DataError(f"select applies to the published driving datasets, but {tree} is in the format {name}.")
+
+    reading = FORMATS[name].read(tree, spec, task)
+    if not reading.samples:
+        raise_errors(reading.problems)
+        raise DataError(f"{tree} holds no {'labelled ' * labelled}images in the format {name}.")
+    if task and not reading.classes.names and not unnamed:
+        raise DataError(
+            f"{tree} does not name its classes. List them in the order of their mask values, such as "
+            "classes: [sky, building, road]. cl-ray check shows which values occur."
+        )
+    ordered = sorted(reading.samples, key=lambda item: natural(item[1].image[len(tree.root) :]))
+    train, val, test = ([sample for split, sample in ordered if split == wanted] for wanted in SPLITS)
+    return Dataset(
+        task=task,
+        format=name,
+        location=spec.data,
+        classes=reading.classes.names,
+        train=train,
+        val=val,
+        test=test,
+        problems=reading.problems,
+        targets=reading.classes.targets,
+        masks=reading.masks,
+        boxes=reading.boxes,
+    )
+
+
+def _offers(tree: Tree, given: str | None) -> dict[str, list[Task | None]]:
+    if given:
+        return {given: FORMATS[given].offers(tree)}
+    for published in (True, False):
+        tier = {name: entry.offers(tree) for name, entry in FORMATS.items() if entry.published == published}
+        if fitting := {name: tasks for name, tasks in tier.items() if tasks}:
+            return fitting
+    return {}
+
+
+def _for_frames(tree: Tree, given: str | None) -> str:
+    return next((name for name, tasks in _offers(tree, given).items() if None in tasks), "images")
+
+
+def _for_labels(tree: Tree, given: str | None, task: Task | None) -> tuple[str, Task]:
+    offers = [(name, offer) for name, tasks in _offers(tree, given).items() for offer in tasks if offer]
+    fitting = {name: offer for name, offer in reversed(offers) if task in (None, offer)}
+    if len(fitting) == 1:
+        return fitting.popitem()
+    if fitting:
+        names = sorted(fitting)
+        raise DataError(f"{tree} fits the formats {' and '.join(names)}. Choose one, such as format: {names[0]}.")
+    if offers:
+        raise DataError(f"{tree} is labelled for {offers[0][1]} (format {offers[0][0]}), but the task is {task}.")
+    if given and given != "images":
+        raise DataError(f"{tree} has no labels in the format {given}. Leave format out to have it recognised.")
+    held = f"{len(tree.images)} images" if tree.images else f"no images (it has {files.redact(min(tree.paths))})"
+    raise NoLabels(
+        f"{tree} holds {held} and no labels in a known layout. Give the folder that holds both, such as images/ "
+        "beside masks/, or a YOLO data.yaml."
+    )
