@@ -29,7 +29,7 @@ class _Loader(yaml.SafeLoader):
         self.depth = self.values = 0
         self.sizes: dict[yaml.Node | None, int] = {}
 
-    def resolve(self, kind: type[yaml.Node], value: str, implicit: Any) -> str:
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
         if kind is not yaml.ScalarNode:
             return super().resolve(kind, value, implicit)
         plain = _PLAIN_VALUES if implicit[0] else {}
@@ -39,7 +39,7 @@ class _Loader(yaml.SafeLoader):
         self._limit_depth(self.flow_level)  # The scanner looks far ahead, and slows down as brackets pile up.
         super().fetch_flow_collection_start(token)
 
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
         is_alias, before = self.check_event(yaml.AliasEvent), self.values
         self.depth += 1
         self._limit_depth(self.depth)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from cl_ray.config.base import DataLocation, Settings
+from cl_ray.config.base import DataLocation, Settings, Task
 
 
 def _listed(value: Any) -> Any:
@@ -56,3 +56,8 @@ class DataOptions(Settings):
 class DataSpec(DataOptions):
     data: DataLocation
     """A folder, a zip file or a URI."""
+
+
+class CheckSpec(DataSpec):
+    task: Task | None = None
+    """Which labels to read, where a dataset has masks and boxes."""

@@ -107,8 +107,8 @@ def as_rgb(image: Image.Image) -> np.ndarray:
 
 def _header(image: Image.Image) -> Header:
     # PNG's own getexif decodes the pixels, and Pillow turns a TIFF upright by itself.
-    orientation = 1 if image.format == "TIFF" else Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-    orientation = orientation if orientation in range(1, 9) else 1
+    tag = 1 if image.format == "TIFF" else Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    orientation = tag if isinstance(tag, int) and 1 <= tag <= 8 else 1
     return Header(image.size[::-1] if orientation > 4 else image.size, orientation)
 
 

@@ -1,6 +1,7 @@
 """Recognising a dataset's layout, and opening it."""
 
-from cl_ray import files
+from collections.abc import Iterator
+
 from cl_ray.config import DataSpec, Task
 from cl_ray.data.dataset import Dataset
 from cl_ray.data.formats import FORMATS
@@ -10,7 +11,7 @@ from cl_ray.errors import DataError, choices
 
 
 class NoLabels(DataError):
-    """There are images, but no labels in any known layout."""
+    """There are no labels in any known layout."""
 
 
 def open_dataset(spec: DataSpec, task: Task | None = None, *, labelled: bool = True, unnamed: bool = False) -> Dataset:
@@ -27,13 +28,17 @@ def open_dataset(spec: DataSpec, task: Task | None = None, *, labelled: bool = T
     reading = FORMATS[name].read(tree, spec, task)
     if not reading.samples:
         raise_errors(reading.problems)
-        raise DataError(f"{tree} holds no {'labelled ' * labelled}images in the format {name}.")
+        causes = [problem.message for problem in reading.problems[:1]]
+        raise DataError(" ".join([f"{tree} holds no {'labelled ' * labelled}images in the format {name}.", *causes]))
+    if task == "detection" and not reading.classes.names:
+        raise_errors(reading.problems)
+        raise DataError(f"{tree} does not name its classes. List them in order, such as classes: [car, person].")
     if task and not reading.classes.names and not unnamed:
         raise DataError(
             f"{tree} does not name its classes. List them in the order of their mask values, such as "
             "classes: [sky, building, road]. cl-ray check shows which values occur."
         )
-    ordered = sorted(reading.samples, key=lambda item: natural(item[1].image[len(tree.root) :]))
+    ordered = sorted(reading.samples, key=lambda item: natural(item[1].image.removeprefix(tree.root)))
     train, val, test = ([sample for split, sample in ordered if split == wanted] for wanted in SPLITS)
     return Dataset(
         task=task,
@@ -50,23 +55,23 @@ def open_dataset(spec: DataSpec, task: Task | None = None, *, labelled: bool = T
     )
 
 
-def _offers(tree: Tree, given: str | None) -> dict[str, list[Task | None]]:
-    if given:
-        return {given: FORMATS[given].offers(tree)}
+def _offers(tree: Tree, given: str | None) -> Iterator[list[tuple[str, Task | None]]]:
+    """What the published datasets' readers offer, and then what the general formats' do."""
     for published in (True, False):
-        tier = {name: entry.offers(tree) for name, entry in FORMATS.items() if entry.published == published}
-        if fitting := {name: tasks for name, tasks in tier.items() if tasks}:
-            return fitting
-    return {}
+        tier = [name for name, entry in FORMATS.items() if entry.published == published and given in (None, name)]
+        yield [(name, task) for name in tier for task in FORMATS[name].offers(tree)]
 
 
 def _for_frames(tree: Tree, given: str | None) -> str:
-    return next((name for name, tasks in _offers(tree, given).items() if None in tasks), "images")
+    return next((name for tier in _offers(tree, given) for name, task in tier if task is None), "images")
 
 
 def _for_labels(tree: Tree, given: str | None, task: Task | None) -> tuple[str, Task]:
-    offers = [(name, offer) for name, tasks in _offers(tree, given).items() for offer in tasks if offer]
-    fitting = {name: offer for name, offer in reversed(offers) if task in (None, offer)}
+    offers: list[tuple[str, Task]] = []
+    for tier in _offers(tree, given):
+        offers += [(name, offer) for name, offer in tier if offer]
+        if fitting := {name: offer for name, offer in reversed(offers) if task in (None, offer)}:
+            break
     if len(fitting) == 1:
         return fitting.popitem()
     if fitting:
@@ -76,8 +81,9 @@ def _for_labels(tree: Tree, given: str | None, task: Task | None) -> tuple[str, 
         raise DataError(f"{tree} is labelled for {offers[0][1]} (format {offers[0][0]}), but the task is {task}.")
     if given and given != "images":
         raise DataError(f"{tree} has no labels in the format {given}. Leave format out to have it recognised.")
-    held = f"{len(tree.images)} images" if tree.images else f"no images (it has {files.redact(min(tree.paths))})"
+    if not tree.images:
+        raise DataError(f"{tree} holds no images, only files such as {min(tree.paths)}. Unpack any archives in it.")
     raise NoLabels(
-        f"{tree} holds {held} and no labels in a known layout. Give the folder that holds both, such as images/ "
-        "beside masks/, or a YOLO data.yaml."
+        f"{tree} holds {len(tree.images)} images, but no labels in a known layout. Give the folder that holds "
+        "both, such as images/ beside masks/, or a YOLO data.yaml."
     )

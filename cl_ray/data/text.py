@@ -1,13 +1,20 @@
 """Text files among the labels."""
 
+import json
 import posixpath
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from cl_ray import files
 from cl_ray.data.images import MAX_FILE_BYTES
 from cl_ray.data.tree import Tree
 from cl_ray.errors import DataError
 
-NAME_FILES = ("classes.txt", "obj.names", "classes.names")
+MAX_JSON_BYTES = 2**30
+NAME_FILES = ("classes.txt", "obj.names", "classes.names", "class_names.txt")
 
 
 def decode_lines(content: bytes, name: str) -> list[str]:
@@ -34,3 +41,38 @@ def read_names(tree: Tree) -> list[str] | None:
 
 def is_name_file(path: str) -> bool:
     return posixpath.basename(path).lower() in NAME_FILES
+
+
+def json_files(tree: Tree, mark: bytes) -> list[str]:
+    """The JSON files that match `mark` near their start. A folder with one for each image is passed over."""
+    paths = tree.documents(".json")
+    crowding = Counter(map(posixpath.dirname, paths))
+    candidates = sorted((path for path in paths if crowding[posixpath.dirname(path)] <= 20), key=len)
+    return [path for path in sorted(candidates[:100]) if re.search(mark, _start(tree.locate(path)))]
+
+
+def _start(location: str) -> bytes:
+    with files.stream(location) as content:
+        return content.read(2**16).replace(b"\0", b"")  # Without its zeros, UTF-16 matches too.
+
+
+def parse_json(content: bytes, name: str, hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
+    try:
+        return json.loads(content, object_hook=hook)
+    except UnicodeDecodeError:
+        raise DataError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+    except RecursionError:
+        raise DataError(f"{name} is nested too deeply to be a label file.") from None
+    except ValueError as error:
+        raise DataError(f"{name} is not valid JSON: {error}.") from None
+
+
+@contextmanager
+def expecting(name: str, kind: str) -> Iterator[None]:
+    """A missing or mistyped field becomes an error about the file."""
+    try:
+        yield
+    except KeyError as error:
+        raise DataError(f"{name} lacks the field {error}, which {kind} needs.") from None
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+        raise DataError(f"{name} cannot be read as {kind}: {error}.") from None

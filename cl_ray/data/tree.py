@@ -25,7 +25,7 @@ _JUNK = re.compile(r"(^|/)(\.|__MACOSX/|@eaDir/|Thumbs\.db$|desktop\.ini$)", re.
 class Tree:
     root: str
     paths: list[str]
-    """Relative to `root`, without junk."""
+    """Relative to `root`, without junk. Those that a data.yaml brings in from elsewhere are absolute."""
     focus: str = ""
     """The file that the user named in place of its folder, such as one data.yaml of several."""
 
@@ -56,7 +56,7 @@ class Tree:
         return [path for path in self.ending(*suffixes) if self.focus in ("", path)]
 
     def locate(self, path: str) -> str:
-        return f"{self.root}/{path}"
+        return path if path.startswith("/") else f"{self.root}/{path}"
 
     def name(self, path: str) -> str:
         """How a message names a file."""
@@ -100,6 +100,12 @@ def words(name: str) -> list[str]:
 def split_of(path: str) -> str:
     """The split that a file's folders name, such as `valid` or `train2017`. Without one it is for training."""
     return named_split(posixpath.dirname(path)) or "train"
+
+
+def split_in_name(path: str) -> str | None:
+    """The split of a file such as instances_val2017.json, by its name or else its folders."""
+    named = {SPLIT_WORDS[word] for word in words(posixpath.basename(path)) if word in SPLIT_WORDS}
+    return named.pop() if len(named) == 1 else named_split(posixpath.dirname(path))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cl_ray import files
 from cl_ray.config import DataOptions, Task
 from cl_ray.data.classes import ClassMap
 from cl_ray.data.dataset import BoxDecoder, MaskDecoder, Problem, Sample
@@ -42,9 +43,18 @@ def unlabelled(tree: Tree, frames: Iterable[Frame]) -> Reading:
 
 
 def pair(
-    tree: Tree, frames: list[Frame], labels: Mapping[str, str | bytes], *, background: bool = False, hint: str = ""
+    tree: Tree,
+    frames: list[Frame],
+    labels: Mapping[str, str | bytes],
+    *,
+    background: bool = False,
+    hint: str = "",
+    sources: Mapping[str, str] = {},
 ) -> Reading:
-    """Give each frame its label. One that has none is left out, or with `background` holds no objects."""
+    """Give each frame its label. One that has none is left out, or with `background` holds no objects.
+
+    `sources` names the files of labels that are already read.
+    """
     reading = Reading()
     total = Counter(frame.split for frame in frames)
     matched = Counter(frame.split for frame in frames if frame.key in labels)
@@ -61,7 +71,9 @@ def pair(
         reading.problems.append(Problem.counted(image, "images without labels", f"has no label, so it {outcome}"))
 
     keys = {frame.key for frame in frames}
-    spare = [label if isinstance(label, str) else key for key, label in labels.items() if key not in keys]
+    spare = [
+        label if isinstance(label, str) else sources.get(key, key) for key, label in labels.items() if key not in keys
+    ]
     reading.problems += [Problem.counted(label, "labels without images", "has no image") for label in spare]
 
     for split, example in unmatched.items():
@@ -70,13 +82,19 @@ def pair(
             missing = f"{total[split] - matched[split]} of the {total[split]} {split} images in {tree} have no label"
             message = f"{missing}, such as {example}. {hint}".strip()
             reading.problems.append(Problem(example, message))
+    if len(spare) * 2 > len(labels) and not any(problem.error for problem in reading.problems):
+        example = files.redact(min(spare))
+        message = f"{len(spare)} of the {len(labels)} labels in {tree} have no image, such as {example}."
+        reading.problems.append(Problem(example, f"{message} Add their images, or remove them."))
     return reading
 
 
-def selected(attributes: Mapping[str, Mapping[str, str]], options: DataOptions, tree: Tree) -> set[str]:
+def selected(
+    attributes: Mapping[str, Mapping[str, str]], select: Mapping[str, tuple[str, ...]], tree: Tree
+) -> set[str]:
     """The keys of `attributes` that `select` lets through."""
     chosen = set(attributes)
-    for name, wanted in (options.select or {}).items():
+    for name, wanted in select.items():
         seen = {str(item[name]) for item in attributes.values() if name in item}
         if not seen:
             known = sorted({key for item in attributes.values() for key in item})
@@ -84,6 +102,6 @@ def selected(attributes: Mapping[str, Mapping[str, str]], options: DataOptions, 
         if missing := sorted(set(wanted) - seen):
             raise DataError(f"select: no frame of {tree} has {name} {missing[0]}. {choices(missing[0], sorted(seen))}")
         chosen = {key for key in chosen if str(attributes[key].get(name)) in wanted}
-    if options.select and not chosen:
-        raise DataError(f"select: no frame of {tree} has all of {', '.join(options.select)} as given.")
+    if select and not chosen:
+        raise DataError(f"select: no frame of {tree} has all of {', '.join(select)} as given.")
     return chosen

@@ -38,6 +38,13 @@ def sort_files(tree: Tree) -> tuple[list[Frame], list[Frame]]:
     return [frame if frame.key in keys else _without_affix(frame) for frame in frames], masks
 
 
+def file_key(path: str) -> str:
+    """The same for images/train/a.jpg and train/annotations/a.xml."""
+    folder, name = posixpath.split(stem(path))
+    split, place, _ = _folder(folder)
+    return f"{split}/{place}/{_INNER_EXTENSION.sub('', name)}"
+
+
 def _without_affix(frame: Frame) -> Frame:
     place, name = posixpath.split(frame.key)
     return frame._replace(key=f"{place}/{_IMAGE_AFFIX.sub('', name)}")
@@ -63,7 +70,9 @@ def _folder(folder: str) -> tuple[str, str, str | None]:
 
 
 def offers(tree: Tree) -> list[Task | None]:
-    return ["segmentation"] if all(sort_files(tree)) else []
+    frames, masks = sort_files(tree)
+    is_voc = any("SegmentationClass/" in mask.path for mask in masks)
+    return ["segmentation"] if frames and masks and not is_voc else []
 
 
 def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:

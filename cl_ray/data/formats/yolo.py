@@ -1,7 +1,6 @@
 """YOLO: a text file of boxes or polygons for each image, and usually a data.yaml."""
 
 import posixpath
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,11 +11,11 @@ from cl_ray.data.classes import map_classes
 from cl_ray.data.formats import yolo_yaml
 from cl_ray.data.formats.base import Format, Frame, Reading, pair, unlabelled
 from cl_ray.data.formats.folders import sort_files
+from cl_ray.data.formats.yolo_paths import labels_path
 from cl_ray.data.text import decode_lines, is_name_file, read_names
 from cl_ray.data.tree import Tree, stem
 from cl_ray.errors import DataError
 
-_LAST_IMAGES_FOLDER = re.compile(r"^(.*/|)(?:images|JPEGImages)/", re.IGNORECASE)
 _HINT = "The labels of images/a.jpg are in labels/a.txt, or beside it. An empty file marks a background image."
 
 
@@ -62,7 +61,7 @@ class YoloText:
 
 
 def _label_key(image: str, texts: set[str]) -> str:
-    parallel = _LAST_IMAGES_FOLDER.sub(r"\1labels/", stem(image)).casefold()
+    parallel = labels_path(stem(image)).casefold()
     return parallel if parallel in texts else stem(image).casefold()
 
 
@@ -80,6 +79,7 @@ def offers(tree: Tree) -> list[Task | None]:
 
 def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
     description = yolo_yaml.read(tree)
+    tree = description.tree if description else tree
     texts = _texts(tree)
     keys = set(texts)
     listed = description.images if description else [(frame.split, frame.path) for frame in sort_files(tree)[0]]
@@ -96,8 +96,6 @@ def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
     reading = pair(tree, frames, labels, background=True, hint=_HINT)
     reading.problems += description.problems if description else []
     reading.classes = map_classes((description and description.names) or read_names(tree), options, str(tree))
-    if not reading.classes.names:
-        raise DataError(f"{tree} has no data.yaml or classes.txt that names its classes. Set classes: [first, second].")
     reading.boxes = YoloText(len(reading.classes.targets), bool(description and description.keypoints))
     return reading
 

@@ -2,14 +2,12 @@
 
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from cl_ray import files
 from cl_ray.data.dataset import Problem
-from cl_ray.data.text import read_lines
-from cl_ray.data.tree import SPLIT_WORDS, Tree, canonical, split_of
+from cl_ray.data.formats.yolo_paths import Finder
+from cl_ray.data.tree import SPLIT_WORDS, Tree, split_of
 from cl_ray.documents import MAX_YAML_BYTES, parse_yaml
 from cl_ray.errors import ConfigError, DataError
 
@@ -17,6 +15,8 @@ _USUAL_NAMES = re.compile(r"(^|/)data(set)?\.ya?ml$", re.IGNORECASE)
 
 
 class Description(NamedTuple):
+    tree: Tree
+    """With the files that the YAML brings in from elsewhere."""
     names: list[str]
     images: list[tuple[str, str]]
     """The split and the path of each."""
@@ -47,7 +47,7 @@ def read(tree: Tree) -> Description | None:
         raise DataError(f"{origin} should hold names, train and val.")
     content = {str(key).lower(): value for key, value in content.items()}
 
-    finder = _Finder(tree, posixpath.dirname(path), str(content.get("path") or ""))
+    finder = Finder(tree, posixpath.dirname(path), str(content.get("path") or ""))
     entries = [
         (SPLIT_WORDS[key], str(entry))
         for key, value in content.items()
@@ -58,12 +58,17 @@ def read(tree: Tree) -> Description | None:
     for split, entry in entries:
         listed = finder.images(entry)
         if not listed:
-            tried = ", ".join(dict.fromkeys(tree.name(place) for place in finder.places(entry)))
+            tried = ", ".join(finder.tried(entry))
             message = f"{origin} has {split}: {entry}, but no images are there. Tried {tried}."
             # Exports name a test folder whether or not they have one.
             finder.problems.append(Problem(origin, message, split != "test", "splits not found"))
         images += [(split, image) for image in listed]
-    return Description(_names(content, origin), list(dict.fromkeys(images)), "kpt_shape" in content, finder.problems)
+    if entries and "test" not in dict(entries):
+        images += [("test", image) for image in finder.test_images([image for _, image in images])]
+    tree = Tree(tree.root, list(finder.paths.values()))
+    return Description(
+        tree, _names(content, origin), list(dict.fromkeys(images)), "kpt_shape" in content, finder.problems
+    )
 
 
 def _names(content: dict[str, Any], origin: str) -> list[str]:
@@ -78,46 +83,3 @@ def _names(content: dict[str, Any], origin: str) -> list[str]:
     if names and str(content.get("nc") or len(names)) != str(len(names)):
         raise DataError(f"{origin} has nc: {content['nc']}, but {len(names)} names. Make them agree.")
     return [str(name).strip() for name in names]
-
-
-class _Finder:
-    """Looks beside the YAML for ever shorter endings of the paths that it gives."""
-
-    def __init__(self, tree: Tree, folder: str, prefix: str) -> None:
-        self.tree, self.folder, self.prefix = tree, folder, prefix
-        self.problems: list[Problem] = []
-        self.paths = {canonical(path): path for path in tree.paths}
-        self.under: dict[str, list[str]] = defaultdict(list)
-        for image in tree.images:
-            parts = canonical(image).split("/")
-            for depth in range(len(parts)):
-                self.under["/".join(parts[:depth]) or "."].append(image)
-
-    def places(self, entry: str, folder: str | None = None) -> Iterator[str]:
-        whole = posixpath.join(self.prefix if folder is None else "", entry.replace("\\", "/")).replace("\\", "/")
-        parts = [part for part in canonical(whole).split("/") if part not in ("", ".")] or ["."]
-        # An ending without its split, such as `images`, could be another split's folder.
-        last = max((index for index, part in enumerate(parts) if part.lower() in SPLIT_WORDS), default=len(parts) - 1)
-        for start in range(last + 1):
-            for base in dict.fromkeys((folder or self.folder, self.folder, "")):
-                place = posixpath.normpath(posixpath.join(base, *parts[start:]))
-                if not place.startswith("..") and ":" not in parts[start]:
-                    yield place
-
-    def images(self, entry: str) -> list[str]:
-        for place in self.places(entry):
-            other = re.sub(r"\b(val|valid)\b(?=/|$)", lambda word: "val" if word[0] == "valid" else "valid", place)
-            if images := self.under.get(place) or self.under.get(other):
-                return images
-            if place in self.paths and place.lower().endswith(".txt"):
-                return list(self._listed(self.paths[place]))
-        return []
-
-    def _listed(self, path: str) -> Iterator[str]:
-        for line in read_lines(self.tree.locate(path)):
-            places = self.places(line.strip('"'), posixpath.dirname(path))
-            if image := next((self.paths[place] for place in places if place in self.paths), None):
-                yield image
-            else:
-                origin = self.tree.name(path)
-                self.problems.append(Problem(origin, f"{origin} lists {line}, which is not under {self.tree}."))
