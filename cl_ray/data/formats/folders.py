@@ -4,38 +4,47 @@ import csv
 import functools
 import posixpath
 import re
-from collections.abc import Iterable
 
 from cl_ray.config import DataOptions, Task
-from cl_ray.data.classes import ClassMap, map_classes
-from cl_ray.data.dataset import MaskDecoder, Problem
+from cl_ray.data.dataset import Problem
 from cl_ray.data.formats.base import Format, Frame, Reading, pair, unlabelled
-from cl_ray.data.masks import IGNORE, ColorMasks, IndexMasks, indices
+from cl_ray.data.formats.mask_options import mask_decoder
 from cl_ray.data.text import read_lines, read_names
 from cl_ray.data.tree import FILLER_WORDS, IMAGE_WORDS, LABEL_WORDS, SPLIT_WORDS, Tree, named_split, stem, words
 from cl_ray.errors import DataError
 
-_MASK_AFFIX = re.compile(r"[-_.](masks?|labels?|gt|seg|segmentation|train_id|(?-i:L))$|^(mask|label|gt)[-_]", re.I)
+_MASK_AFFIX = re.compile(r"[-_.](masks?|labels?|gt|seg|segmentation|train_id)$|^(mask|label|gt)[-_]", re.IGNORECASE)
+_MASK_FOLDER_AFFIX = re.compile(_MASK_AFFIX.pattern + "|_L$", re.IGNORECASE)  # Elsewhere, _L is a left camera.
 _IMAGE_AFFIX = re.compile(r"[-_.](image|img|rgb)$|^(image|img|rgb)[-_]", re.IGNORECASE)
 _INNER_EXTENSION = re.compile(r"\.(jpe?g|png)$", re.IGNORECASE)
+_LOSSLESS = (".png", ".bmp", ".tif", ".tiff")
 _HINT = "A mask has its image's name, in a folder such as masks/ or with a suffix such as _mask."
 
 
 def sort_files(tree: Tree) -> tuple[list[Frame], list[Frame]]:
     """The frames and the masks. A frame and its mask have the same key."""
     photos = {stem(path) for path in tree.images if path.lower().endswith((".jpg", ".jpeg"))}
-    frames, masks = [], []
+    frames: list[Frame] = []
+    masks: list[Frame] = []
     for path in tree.images:
         folder, name = posixpath.split(stem(path))
-        split, place, role = _folder(folder)
-        bare = _MASK_AFFIX.sub("", name)
-        twin = path.lower().endswith(".png") and stem(path) in photos
-        if role == "masks" or (path.lower().endswith((".png", ".bmp", ".tif", ".tiff")) and bare != name) or twin:
-            masks.append(Frame(split, path, f"{split}/{place}/{_INNER_EXTENSION.sub('', bare)}"))
-        else:
-            frames.append(Frame(split, path, f"{split}/{place}/{name}"))
-    keys = {mask.key for mask in masks}
-    return [frame if frame.key in keys else _without_affix(frame) for frame in frames], masks
+        split, _, role = _folder(folder)
+        marked = _MASK_AFFIX.search(name) or (role is None and stem(path) in photos)
+        is_mask = role == "masks" or (marked and path.lower().endswith(_LOSSLESS))
+        (masks if is_mask else frames).append(Frame(split, path, file_key(path)))
+    masks = _matched(masks, frames, _MASK_FOLDER_AFFIX)
+    return _matched(frames, masks, _IMAGE_AFFIX), masks
+
+
+def _matched(files: list[Frame], partners: list[Frame], affix: re.Pattern[str]) -> list[Frame]:
+    """Where the whole name has no partner, the name without its affix may."""
+    keys = {partner.key for partner in partners}
+
+    def bare(key: str) -> str:
+        place, _, name = key.rpartition("/")
+        return f"{place}/{_INNER_EXTENSION.sub('', affix.sub('', name))}"
+
+    return [file if file.key in keys else file._replace(key=bare(file.key)) for file in files]
 
 
 def file_key(path: str) -> str:
@@ -43,11 +52,6 @@ def file_key(path: str) -> str:
     folder, name = posixpath.split(stem(path))
     split, place, _ = _folder(folder)
     return f"{split}/{place}/{_INNER_EXTENSION.sub('', name)}"
-
-
-def _without_affix(frame: Frame) -> Frame:
-    place, name = posixpath.split(frame.key)
-    return frame._replace(key=f"{place}/{_IMAGE_AFFIX.sub('', name)}")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -87,31 +91,6 @@ def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
     reading.problems += problems
     reading.classes, reading.masks = mask_decoder(tree, options, *_listed_classes(tree))
     return reading
-
-
-def mask_decoder(
-    tree: Tree, options: DataOptions, own: list[str] | None, values: Iterable[int] = ()
-) -> tuple[ClassMap, MaskDecoder]:
-    if options.colors:
-        colors = {name: color for name, color in options.colors.items() if name != "ignore"}
-        if len(set(options.colors.values())) < len(options.colors):
-            raise DataError("colors gives two classes the same colour, so they cannot be told apart.")
-        classes = map_classes(list(colors), options, str(tree))
-        ignored = {options.colors["ignore"]: IGNORE} if "ignore" in options.colors else {}
-        return classes, ColorMasks(dict(zip(colors.values(), indices(classes), strict=True)) | ignored)
-
-    classes = map_classes(own, options, str(tree))
-    count = len(classes.targets)
-    if not count:  # Only `cl-ray check` gets further without names: it counts the values as they are.
-        meanings, expected = {value: value for value in range(256)}, "values over 255 need classes and values"
-    else:
-        given = list(options.values or values or range(count))
-        if len(given) != count:
-            raise DataError(f"values lists {len(given)} mask values, but {tree} has {count} classes.")
-        meanings = dict(zip(given, indices(classes), strict=True))
-        span = f"0-{count - 1}" if given == list(range(count)) else ", ".join(map(str, given))
-        expected = f"there are {count} classes ({span})"
-    return classes, IndexMasks(meanings | dict.fromkeys(options.ignore or (), IGNORE), expected, advise=True)
 
 
 def _listed_classes(tree: Tree) -> tuple[list[str] | None, list[int]]:

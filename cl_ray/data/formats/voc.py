@@ -14,7 +14,8 @@ from cl_ray.data.boxes import pack, unpack
 from cl_ray.data.classes import map_classes
 from cl_ray.data.dataset import Problem
 from cl_ray.data.formats.base import Format, Frame, Reading, pair, unlabelled
-from cl_ray.data.formats.folders import file_key, mask_decoder, sort_files
+from cl_ray.data.formats.folders import file_key, sort_files
+from cl_ray.data.formats.mask_options import mask_decoder
 from cl_ray.data.images import MAX_FILE_BYTES
 from cl_ray.data.text import expecting, read_lines, read_names
 from cl_ray.data.tree import Tree, canonical
