@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -55,6 +57,7 @@ def check_dataset(dataset: Dataset) -> Report:
     named = dict(enumerate(dataset.classes)) or {int(value): str(value) for value in np.flatnonzero(total)}
     if dataset.task and not any(problem.error for problem in problems):
         problems += _absent_classes(dataset, {name: int(total[index]) for index, name in named.items()})
+    problems += _similar_names(dataset)
     return Report(
         task=dataset.task,
         format=dataset.format,
@@ -113,3 +116,13 @@ def _absent_classes(dataset: Dataset, totals: dict[str, int]) -> list[Problem]:
         return [Problem(where, f"{where} has no label of any of its classes, so there is nothing to learn or score.")]
     absent = [name for name, total in totals.items() if not total]
     return [Problem.counted(where, "classes without labels", f"has no label of the class {name}") for name in absent]
+
+
+def _similar_names(dataset: Dataset) -> Iterator[Problem]:
+    """Names typed for each box drift: Car, car and `car.` would be learned as rivals."""
+    spellings: dict[str, str] = {}
+    for name in dataset.classes:
+        letters = re.sub(r"[\s._-]", "", unicodedata.normalize("NFKC", name).casefold())
+        if (first := spellings.setdefault(letters, name)) != name:
+            detail = f"has both {first} and {name}. If they are one class, set rename: {{{name}: {first}}}"
+            yield Problem.counted(dataset.location, "classes spelt in two ways", detail)

@@ -14,6 +14,13 @@ class ClassMap:
     """For each of the dataset's own classes, its index in `names`, or -1 if it is left out."""
 
 
+def class_name(text: object) -> str:
+    """A name from a label file, without the stray and non-breaking spaces that nobody can see."""
+    if text is None or isinstance(text, list | dict) or not (name := " ".join(str(text).split())):
+        raise ValueError(f"{text!r} is not a class name")
+    return name
+
+
 def map_classes(own: Sequence[str] | None, options: DataOptions, origin: str) -> ClassMap:
     """`own` is None where the labels are bare numbers, which `classes` then names in order."""
     source = list(own or options.classes or ())

@@ -1,6 +1,8 @@
 """Recognising a dataset's layout, and opening it."""
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from cl_ray.config import DataSpec, Task
 from cl_ray.data.dataset import Dataset
@@ -14,6 +16,19 @@ class NoLabels(DataError):
     """There are no labels in any known layout."""
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A listing makes millions of objects and no cycles. Scanning them again and again takes a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def open_dataset(spec: DataSpec, task: Task | None = None, *, labelled: bool = True, unnamed: bool = False) -> Dataset:
     """List a dataset. `labelled=False` takes its frames alone; `unnamed` allows masks whose classes have no names."""
     if spec.format is not None and spec.format not in FORMATS:
@@ -84,6 +99,6 @@ def _for_labels(tree: Tree, given: str | None, task: Task | None) -> tuple[str, 
     if not tree.images:
         raise DataError(f"{tree} holds no images, only files such as {min(tree.paths)}. Unpack any archives in it.")
     raise NoLabels(
-        f"{tree} holds {len(tree.images)} images, but no labels in a known layout. Give the folder that holds "
+        f"{tree} holds images, but no labels in a known layout. Give the folder that holds "
         "both, such as images/ beside masks/, or a YOLO data.yaml."
     )

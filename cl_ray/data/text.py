@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from cl_ray import files
+from cl_ray.data.classes import class_name
 from cl_ray.data.images import MAX_FILE_BYTES
 from cl_ray.data.tree import Tree
 from cl_ray.errors import DataError
@@ -36,7 +37,7 @@ def read_names(tree: Tree) -> list[str] | None:
     for path, names in lists.items():
         if names != lists[longest][: len(names)]:
             raise DataError(f"{tree.name(path)} and {longest} list different classes. Make them agree.")
-    return lists.get(longest)
+    return [class_name(name) for name in lists[longest]] if lists else None
 
 
 def is_name_file(path: str) -> bool:

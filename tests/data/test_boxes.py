@@ -139,3 +139,13 @@ def test_voc_image_sets_and_masks(tmp_path):
     assert not dataset.problems
     dataset = opened(tmp_path, "segmentation", classes=["background", "car"])
     assert np.array_equal(dataset.read_mask(*dataset.train), mask)
+
+
+def test_class_names_that_drift(tmp_path):
+    (frames,) = scalabel(BOX * 3).values()
+    for label, name in zip(frames[0]["labels"], (" traffic\u00a0light ", "car", "Car"), strict=True):
+        label["category"] = name
+    dataset, found = read(tmp_path, {"boxes.json": frames})
+    assert [dataset.classes[label] for label in found.labels] == ["traffic light", "car", "Car"]
+    assert "set rename: {Car: car}" in check_dataset(dataset).problems[-1].message
+    assert check_dataset(opened(tmp_path, rename={"Car": "car"})).totals["car"] == 2

@@ -105,3 +105,9 @@ def selected(
     if select and not chosen:
         raise DataError(f"select: no frame of {tree} has all of {', '.join(select)} as given.")
     return chosen
+
+
+def narrowed(
+    frames: list[Frame], labels: dict[str, str | bytes], chosen: set[str]
+) -> tuple[list[Frame], dict[str, str | bytes]]:
+    return [frame for frame in frames if frame.key in chosen], {key: labels[key] for key in labels if key in chosen}

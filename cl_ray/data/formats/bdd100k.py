@@ -7,7 +7,7 @@ from cl_ray.config import DataOptions, Task
 from cl_ray.data.boxes import unpack
 from cl_ray.data.classes import map_classes
 from cl_ray.data.formats import cityscapes_classes
-from cl_ray.data.formats.base import Format, Frame, Reading, pair, selected, unlabelled
+from cl_ray.data.formats.base import Format, Frame, Reading, narrowed, pair, selected, unlabelled
 from cl_ray.data.formats.scalabel import Categories, read_records
 from cl_ray.data.text import json_files
 from cl_ray.data.tree import Tree, split_in_name, split_of, stem
@@ -64,9 +64,7 @@ def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
         labels = {key: tree.locate(path) for key, path in _masks(tree).items() if split_of(path) in splits}
 
     if options.select:
-        chosen = selected(attributes, options.select, tree)
-        frames = [frame for frame in frames if frame.key in chosen]
-        labels = {key: label for key, label in labels.items() if key in chosen}
+        frames, labels = narrowed(frames, labels, selected(attributes, options.select, tree))
     if task is None:
         return unlabelled(tree, frames)
     reading = pair(tree, frames, labels, hint="Masks go with images/10k, and boxes with images/100k.")

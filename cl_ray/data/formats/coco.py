@@ -9,7 +9,7 @@ from typing import Any
 from cl_ray import files
 from cl_ray.config import DataOptions, Task
 from cl_ray.data.boxes import Row, pack, unpack
-from cl_ray.data.classes import map_classes
+from cl_ray.data.classes import class_name, map_classes
 from cl_ray.data.dataset import Problem
 from cl_ray.data.formats.base import Format, Frame, Reading, pair
 from cl_ray.data.text import MAX_JSON_BYTES, expecting, json_files, parse_json
@@ -37,7 +37,7 @@ def _class_names(document: dict[str, Any]) -> dict[str, str]:
     parents = {category.get("supercategory") for category in categories}
     used = {_id(annotation["category_id"]) for annotation in document["annotations"]}
     return {
-        _id(item["id"]): str(item["name"]).strip()
+        _id(item["id"]): class_name(item["name"])
         for item in categories
         if _id(item["id"]) in used or not (item.get("supercategory") == "none" and item["name"] in parents)
     }

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from cl_ray import files
 from cl_ray.data.boxes import pack
+from cl_ray.data.classes import class_name
 from cl_ray.data.text import expecting
 
 _CHUNK = 4 * 2**20
@@ -31,7 +32,8 @@ class Categories:
         self.regions = regions
 
     def index(self, category: str) -> int:
-        return self.indices.setdefault(self.aliases.get(category, category), len(self.indices))
+        name = category if category in self.indices else class_name(category)
+        return self.indices.setdefault(self.aliases.get(name, name), len(self.indices))
 
 
 def read_records(location: str, categories: Categories | None, attributes: Mapping[str, str]) -> Iterator[Record]:
@@ -52,8 +54,8 @@ def _boxes(labels: Sequence[dict[str, Any]], categories: Categories) -> bytes:
         if box := label.get("box2d"):
             category, flags = label["category"], label.get("attributes") or {}
             crowd = bool(category in categories.regions or flags.get("crowd") or flags.get("ignored"))
-            # Scalabel's corners are inclusive.
-            rows.append((box["x1"], box["y1"], box["x2"] + 1, box["y2"] + 1, categories.index(category), crowd, False))
+            x1, y1, x2, y2 = float(box["x1"]), float(box["y1"]), float(box["x2"]), float(box["y2"])
+            rows.append((x1, y1, x2 + 1, y2 + 1, categories.index(category), crowd, False))  # Corners are inclusive.
     return pack(rows)
 
 

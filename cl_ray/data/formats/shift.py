@@ -8,7 +8,7 @@ from cl_ray import files
 from cl_ray.config import DataOptions, Task
 from cl_ray.data.boxes import unpack
 from cl_ray.data.classes import map_classes
-from cl_ray.data.formats.base import Format, Frame, Reading, pair, selected, unlabelled
+from cl_ray.data.formats.base import Format, Frame, Reading, narrowed, pair, selected, unlabelled
 from cl_ray.data.formats.scalabel import Categories, read_records
 from cl_ray.data.masks import IGNORE, IndexMasks, indices
 from cl_ray.data.text import expecting, read_lines
@@ -97,9 +97,7 @@ def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
             attributes |= {folder + key: sequences.get(posixpath.dirname(key), {}) for key in images}
 
     if select:
-        chosen = selected(attributes, select, tree)
-        frames = [frame for frame in frames if frame.key in chosen]
-        labels = {key: label for key, label in labels.items() if key in chosen}
+        frames, labels = narrowed(frames, labels, selected(attributes, select, tree))
     if task is None:
         return unlabelled(tree, frames)
     reading = pair(tree, frames, labels, hint="Download semseg.zip or det_2d.json for that split too.")

@@ -11,7 +11,7 @@ from defusedxml import ElementTree
 from cl_ray import files
 from cl_ray.config import DataOptions, Task
 from cl_ray.data.boxes import pack, unpack
-from cl_ray.data.classes import map_classes
+from cl_ray.data.classes import class_name, map_classes
 from cl_ray.data.dataset import Problem
 from cl_ray.data.formats.base import Format, Frame, Reading, pair, unlabelled
 from cl_ray.data.formats.folders import file_key, sort_files
@@ -51,7 +51,11 @@ def _object(item: Element) -> tuple[str, tuple[float, float, float, float], bool
     name, *corners = fields.values()
     x1, y1, x2, y2 = map(float, corners)
     # VOC counts pixels from 1, and includes both ends. Many tools write 0 at the edge all the same.
-    return name, (x1 - bool(x1), y1 - bool(y1), x2, y2), _text(item, "difficult").lower() in ("1", "1.0", "true")
+    return (
+        class_name(name),
+        (x1 - bool(x1), y1 - bool(y1), x2, y2),
+        _text(item, "difficult").lower() in ("1", "1.0", "true"),
+    )
 
 
 def _text(element: Element, path: str) -> str:

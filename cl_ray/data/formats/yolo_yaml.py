@@ -5,8 +5,10 @@ import re
 from typing import Any, NamedTuple
 
 from cl_ray import files
+from cl_ray.data.classes import class_name
 from cl_ray.data.dataset import Problem
 from cl_ray.data.formats.yolo_paths import Finder
+from cl_ray.data.text import expecting
 from cl_ray.data.tree import SPLIT_WORDS, Tree, split_of
 from cl_ray.documents import MAX_YAML_BYTES, parse_yaml
 from cl_ray.errors import ConfigError, DataError
@@ -78,8 +80,9 @@ def _names(content: dict[str, Any], origin: str) -> list[str]:
         if sorted(numbered) != list(range(len(names))):
             raise DataError(f"{origin}: names should be numbered 0 to {len(names) - 1}, not {list(names)!r:.80}.")
         names = [numbered[index] for index in range(len(names))]
-    if not isinstance(names, list) or any(name is None or isinstance(name, list | dict) for name in names):
+    if not isinstance(names, list):
         raise DataError(f"{origin}: names should be a list such as [car, person], not {names!r:.80}.")
     if names and str(content.get("nc") or len(names)) != str(len(names)):
         raise DataError(f"{origin} has nc: {content['nc']}, but {len(names)} names. Make them agree.")
-    return [str(name).strip() for name in names]
+    with expecting(origin, "a data.yaml"):
+        return [class_name(name) for name in names]
