@@ -36,6 +36,10 @@ def open_dataset(spec: DataSpec, task: Task | None = None, *, labelled: bool = T
     tree = Tree.at(spec.data)
     if not tree.paths:
         raise DataError(f"{tree} is empty or does not exist.")
+    if tree.paths == [tree.focus] and not (tree.images or tree.documents(".yaml", ".yml", ".json")):
+        raise DataError(
+            f"{tree.name(tree.focus)} is not a dataset. Give a folder, a zip file, a data.yaml or COCO JSON."
+        )
     name, task = _for_labels(tree, spec.format, task) if labelled else (_for_frames(tree, spec.format), None)
     if spec.select and not FORMATS[name].published:
         raise DataError(f"select applies to the published driving datasets, but {tree} is in the format {name}.")

@@ -36,6 +36,8 @@ class Tree:
             location += "!"
         elif not archives.split(location + "/")[0].lower().endswith(".zip") and files.is_file(location):
             location, focus = posixpath.split(location)
+            if not focus.lower().endswith((".yaml", ".yml", ".json")):
+                return cls(location, [focus], focus)
             if posixpath.basename(location).lower() in ("annotations", "labels"):
                 location, folder = posixpath.split(location)
                 focus = f"{folder}/{focus}"

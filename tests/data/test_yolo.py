@@ -135,3 +135,16 @@ def test_labels_beside_images_without_a_yaml(tmp_path):
     with pytest.raises(DataError, match="does not name its classes"):
         opened(tmp_path)
     assert boxes_of(opened(tmp_path, classes=["a", "b"])) == [("b", 10, 5, 30, 15)]
+
+
+def test_stray_files_do_not_change_the_format(tmp_path):
+    assert opened(write(export(tmp_path / "boxes"), {"logo_mask.png": noise(), "labels.jpg": noise()})).format == "yolo"
+    write(tmp_path / "set", {"images/a.jpg": noise(), "masks/a.png": noise(), "data.yaml": NAMES})
+    assert opened(tmp_path / "set", classes=["a"]).format == "masks"
+
+
+def test_a_file_does_not_stand_for_its_neighbours(tmp_path):
+    write(tmp_path, {"a.jpg": noise(), "b.jpg": noise(), "c.mp4": b"video"})
+    assert len(opened(tmp_path / "a.jpg", labelled=False).train) == 1
+    with pytest.raises(DataError, match=r"c\.mp4 is not a dataset"):
+        opened(tmp_path / "c.mp4", labelled=False)

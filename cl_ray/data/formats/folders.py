@@ -76,7 +76,9 @@ def _folder(folder: str) -> tuple[str, str, str | None]:
 def offers(tree: Tree) -> list[Task | None]:
     frames, masks = sort_files(tree)
     is_voc = any("SegmentationClass/" in mask.path for mask in masks)
-    return ["segmentation"] if frames and masks and not is_voc else []
+    # A few pictures that are named like masks, and belong to no image, do not make a dataset.
+    is_likely = len(masks) * 2 >= len(frames) > 0 or {mask.key for mask in masks} & {frame.key for frame in frames}
+    return ["segmentation"] if is_likely and not is_voc else []
 
 
 def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:

@@ -8,9 +8,8 @@ import numpy as np
 from cl_ray.config import DataOptions, Task
 from cl_ray.data.boxes import Drawn
 from cl_ray.data.classes import map_classes
-from cl_ray.data.formats import yolo_yaml
+from cl_ray.data.formats import folders, yolo_yaml
 from cl_ray.data.formats.base import Format, Frame, Reading, pair, unlabelled
-from cl_ray.data.formats.folders import sort_files
 from cl_ray.data.formats.yolo_paths import labels_path
 from cl_ray.data.text import decode_lines, is_name_file, read_names
 from cl_ray.data.tree import Tree, stem
@@ -72,6 +71,8 @@ def _texts(tree: Tree) -> dict[str, str]:
 def offers(tree: Tree) -> list[Task | None]:
     texts = set(_texts(tree))
     described = len(yolo_yaml.find(tree))
+    if described and not texts and folders.offers(tree):  # The YAML describes masks.
+        return []
     if described or (texts and any(_label_key(image, texts) in texts for image in tree.images)):
         return ["detection", None] if described == 1 else ["detection"]
     return []
@@ -82,17 +83,15 @@ def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
     tree = description.tree if description else tree
     texts = _texts(tree)
     keys = set(texts)
-    listed = description.images if description else [(frame.split, frame.path) for frame in sort_files(tree)[0]]
+    listed = description.images if description else [(frame.split, frame.path) for frame in folders.sort_files(tree)[0]]
     frames = [Frame(split, path, _label_key(path, keys)) for split, path in listed]
     if task is None:
         return unlabelled(tree, frames)
 
     # Text files elsewhere are lists and notes, and those of images that no split lists are not missed.
-    folders = {posixpath.dirname(frame.key) for frame in frames if frame.key in keys}
+    places = {posixpath.dirname(frame.key) for frame in frames if frame.key in keys}
     unlisted = {_label_key(image, keys) for image in tree.images} - {frame.key for frame in frames}
-    labels = {
-        key: tree.locate(texts[key]) for key in texts if posixpath.dirname(key) in folders and key not in unlisted
-    }
+    labels = {key: tree.locate(texts[key]) for key in texts if posixpath.dirname(key) in places and key not in unlisted}
     reading = pair(tree, frames, labels, background=True, hint=_HINT)
     reading.problems += description.problems if description else []
     reading.classes = map_classes((description and description.names) or read_names(tree), options, str(tree))
