@@ -1,1 +1,48 @@
-"""Continual learning for road-scene perception, on Ray."""
+"""Continual learning for road-scene perception, on Ray.
+
+Each name is imported when first used, so that the command line starts at once and prediction never loads Ray.
+"""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cl_ray.distributed.learning import add_class as add_class
+    from cl_ray.distributed.learning import add_domain as add_domain
+    from cl_ray.distributed.learning import train as train
+    from cl_ray.evaluation.evaluate import evaluate as evaluate
+    from cl_ray.inference.model import Model
+
+    load = Model
+
+_PUBLIC = {
+    "load": "inference.model:Model",
+    "Model": "inference.model:Model",
+    "train": "distributed.learning:train",
+    "add_domain": "distributed.learning:add_domain",
+    "add_class": "distributed.learning:add_class",
+    "evaluate": "evaluation.evaluate:evaluate",
+    "describe": "store.listing:describe",
+    "history": "store.listing:history",
+    "promote": "store.changes:promote",
+    "rollback": "store.changes:rollback",
+    "remove": "store.changes:remove",
+    "gc": "store.gc:gc",
+    "Detection": "results:Detection",
+    "Prediction": "results:Prediction",
+    "Route": "results:Route",
+    "Outcome": "learning.learn:Outcome",
+    "LearningFailed": "learning.learn:LearningFailed",
+    "ClRayError": "errors:ClRayError",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'cl_ray' has no attribute {name!r}")
+    return pkgutil.resolve_name(f"cl_ray.{_PUBLIC[name]}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_PUBLIC})

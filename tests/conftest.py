@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.s3"]
+pytest_plugins = ["tests.s3", "tests.stores"]
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

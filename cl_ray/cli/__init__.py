@@ -1,0 +1,43 @@
+"""The command line: arguments in, tables and progress out. Commands import the rest only when they run."""
+
+import sys
+
+import typer
+
+from cl_ray.cli import check, evaluate, learn, store
+from cl_ray.cli.console import err
+from cl_ray.errors import ClRayError
+
+COMMANDS = (
+    learn.train,
+    learn.add_domain,
+    learn.add_class,
+    check.check,
+    evaluate.evaluate,
+    store.list_,
+    store.history,
+    store.promote,
+    store.rollback,
+    store.remove,
+    store.gc,
+)
+
+app = typer.Typer(
+    help="Continual learning for road-scene perception, on Ray.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _command in COMMANDS:
+    app.command(_command.__name__.strip("_").replace("_", "-"))(_command)
+
+
+def main() -> None:
+    try:
+        app()
+    except (ClRayError, OSError) as error:
+        from cl_ray.files import redact
+
+        err.print(f"Error: {redact(str(error))}", style="red")
+        sys.exit(1)

@@ -1,0 +1,3 @@
+from cl_ray.cli import main
+
+main()

@@ -1,0 +1,80 @@
+"""Looking at a store, and changing what is in service."""
+
+import dataclasses
+from typing import Annotated, Any
+
+import typer
+
+import cl_ray
+from cl_ray.cli.console import Json, StoreArgument, out, print_json, print_table
+from cl_ray.cli.learn import Name, describe_score
+
+
+def list_(store: StoreArgument, as_json: Json = False) -> None:
+    """Show the live and staged domains and classes."""
+    listing = cl_ray.describe(store)
+    if as_json:
+        return print_json(listing)
+    rows = [
+        (row["name"], kind, row["status"], row["version"], row["parent"], describe_score(row["metrics"]), _note(row))
+        for kind, key in (("domain", "domains"), ("class", "classes"))
+        for row in listing[key]
+    ]
+    out.print(f"{listing['store']}: {listing['task']}, {listing['router']} router, revision {listing['revision']}")
+    return print_table(("name", "kind", "status", "version", "started from", "score", "note"), rows)
+
+
+def history(store: StoreArgument, as_json: Json = False) -> None:
+    """Show every revision."""
+    revisions = cl_ray.history(store)
+    if as_json:
+        return print_json(revisions)
+    return print_table(("revision", "time", "change"), (revision.values() for revision in revisions))
+
+
+def promote(store: StoreArgument, name: Name, as_json: Json = False) -> None:
+    """Put a staged version into service."""
+    _changed(store, name, cl_ray.promote(store, name), as_json)
+
+
+def rollback(store: StoreArgument, name: Name, as_json: Json = False) -> None:
+    """Undo a name's last publication or removal."""
+    _changed(store, name, cl_ray.rollback(store, name), as_json)
+
+
+def remove(store: StoreArgument, name: Name, as_json: Json = False) -> None:
+    """Take a domain or class out of service."""
+    _changed(store, name, cl_ray.remove(store, name), as_json)
+
+
+def gc(
+    store: StoreArgument,
+    keep: Annotated[int | None, typer.Option(min=1, help="Also delete weights that only older revisions use.")] = None,
+    min_age: Annotated[float, typer.Option(min=0, help="Spare leftovers younger than this many seconds.")] = 3600,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Delete files that no revision needs."""
+    collected = cl_ray.gc(store, keep=keep, min_age=min_age, dry_run=dry_run)
+    if as_json:
+        return print_json(dataclasses.asdict(collected))
+    return out.print(
+        f"{'Would delete' if dry_run else 'Deleted'} {len(collected.files)} files, {collected.bytes / 1e6:.1f} MB."
+    )
+
+
+def _note(row: dict[str, Any]) -> str:
+    pinned = row.get("on_pinned_base")
+    return row["reason"] or (f"runs on its pinned base for {', '.join(pinned)}" if pinned else "")
+
+
+def _changed(store: str, name: str, manifest: Any, as_json: bool) -> None:
+    from cl_ray.store import Store
+
+    live = manifest.entries[name].live
+    version = Store(store).version(live).id if live else None
+    if as_json:
+        return print_json({"revision": manifest.revision, "name": name, "version": version})
+    return out.print(
+        f"Revision {manifest.revision}: {name} is {f'live as {version}' if version else 'out of service'}."
+    )

@@ -1,0 +1,100 @@
+"""Connecting to a cluster, or starting a Ray that lives and dies with the command."""
+
+import logging
+import os
+import secrets
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import cl_ray
+from cl_ray.errors import ClRayError
+
+TOKEN = ".ray/auth_token"
+EMBEDDED = {
+    # Otherwise Ray finds this machine's address by opening a socket to a public resolver, and listens there.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    # One machine is never preempted, and the watcher is a process more for each job.
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+}
+
+
+def cluster_address(address: str | None) -> str | None:
+    address = address or os.environ.get("RAY_ADDRESS")
+    return None if address in (None, "", "local") else address
+
+
+@contextmanager
+def connect(address: str | None = None, **embedded: Any) -> Iterator[None]:
+    """A Ray that the caller already runs is used and left running. `embedded` goes to `ray.init` for our own."""
+    address = cluster_address(address)
+    with ExitStack() as stack:
+        stack.enter_context(environment({} if address else EMBEDDED))
+        import ray
+
+        if not ray.is_initialized():
+            stack.enter_context(_quiet())
+            home = {} if address else stack.enter_context(private_home())
+            stack.callback(ray.shutdown)
+            options = _joining(address) if address else {"address": "local", "include_dashboard": False, **embedded}
+            try:
+                with environment(home):
+                    ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
+            except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+                raise ClRayError(f"Ray at {address or 'this machine'} cannot be reached: {error}") from error
+        yield
+
+
+def _joining(address: str) -> dict[str, Any]:
+    if "://" in address:
+        raise ClRayError(f"{address} is not a cluster's HOST:PORT. To run through Ray Jobs, use `cl-ray submit`.")
+    # A submitted job brings its package along already.
+    shipped = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+    return {"address": address, "runtime_env": None if shipped else {"py_modules": [str(Path(cl_ray.__file__).parent)]}}
+
+
+@contextmanager
+def private_home() -> Iterator[dict[str, str]]:
+    """A HOME for Ray's processes that mirrors the real one, plus the one file that stops their cloud metadata probes."""
+    real, marker = Path.home(), "ray_bootstrap_config.yaml"
+    with tempfile.TemporaryDirectory(prefix="cl-ray-home-") as folder:
+        # With a read-only home, Ray makes itself a token in the private one.
+        with suppress(OSError):
+            for name in (".ray", ".cache", ".config"):
+                (real / name).mkdir(exist_ok=True)
+            with open(real / TOKEN, "x", opener=lambda path, flags: os.open(path, flags, 0o600)) as token:
+                token.write(secrets.token_hex(32))
+        Path(folder, ".ray").mkdir(0o700)
+        for entry in (*real.glob("*"), *real.glob(TOKEN)):
+            if entry.name not in (marker, ".ray"):
+                Path(folder, entry.relative_to(real)).symlink_to(entry)
+        Path(folder, marker).write_text("{}")
+        yield {"HOME": folder}
+
+
+@contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Ray has no switch for its nodes' notices, and prints them on standard output, among our results."""
+    with warnings.catch_warnings(), mock.patch("ray._private.worker.print_to_stdstream", lambda *_, **__: None):
+        warnings.filterwarnings("ignore", module="ray")
+        yield

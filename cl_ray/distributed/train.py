@@ -1,0 +1,147 @@
+"""Running jobs as Ray Train runs, all at once as far as resources and their needs allow."""
+
+import queue
+import threading
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from typing import Any, Self
+
+from cl_ray import files
+from cl_ray.config import Resources
+from cl_ray.distributed.capacity import Capacity, Share
+from cl_ray.distributed.runtime import connect
+from cl_ray.errors import ClRayError
+from cl_ray.store import Store
+from cl_ray.training.curves import Curves
+from cl_ray.training.display import Display
+from cl_ray.training.jobs import Job, Result, blocked, saved_result
+
+MOST_RUNS = 32
+"""Each run has a controller process on the driver's node."""
+LIGHT_JOB_BYTES = 2**28
+Outcomes = dict[str, Any]
+
+
+class RayRunner(ExitStack):
+    """Connects when there first are jobs, and disconnects at the end of its `with` block."""
+
+    def __init__(self, address: str | None, resources: Resources, progress: bool = True) -> None:
+        super().__init__()
+        self.address, self.resources, self.progress = address, resources, progress
+
+    def __enter__(self) -> Self:
+        return self
+
+    def check(self, jobs: Sequence[Job]) -> None:
+        if jobs:
+            self.enter_context(connect(self.address))
+            Capacity.of_cluster().require(self.resources)
+
+    def run(self, jobs: Sequence[Job], store: Store) -> Iterator[tuple[Job, Result | ClRayError]]:
+        if not jobs:
+            return
+        import ray
+
+        from cl_ray.distributed.worker import Assignment, Board
+
+        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+        board = Board.options(label_selector=here).remote()  # type: ignore[attr-defined]
+        ended: queue.Queue[tuple[Job, Result | ClRayError]] = queue.Queue()
+        outcomes: Outcomes = {}
+        waiting, running = list(jobs), dict[str, tuple[Job, Share]]()
+
+        def start(job: Job, share: Share) -> None:
+            needs = {name: outcomes[need.key] for name, need in job.needs.items()}
+            assignment = Assignment(
+                replace(job, needs={}), needs, store, share, self.resources.checkpoint_seconds, board
+            )
+            threading.Thread(target=lambda: ended.put((job, self._train(assignment))), daemon=True).start()
+
+        with Display([job.name for job in jobs], self.progress) as display, closing(Curves(store, jobs)) as curves:
+            changed = True
+            while waiting or running:
+                for job in self._ready(waiting, outcomes) if changed else ():
+                    share = Share(1, 0, 0)
+                    if settled := blocked(job, outcomes) or saved_result(store, job):
+                        ended.put((job, settled))
+                    elif granted := self._grant(job, self._ready(waiting, outcomes), list(running.values())):
+                        start(job, share := granted)
+                        display.start(job.name)
+                    else:
+                        continue
+                    waiting.remove(job)
+                    running[job.key] = job, share
+                try:
+                    job, outcome = ended.get(timeout=0.25)
+                    changed = True
+                except queue.Empty:
+                    changed = False
+                for progress in ray.get(board.take.remote()):
+                    display.update(progress)
+                    curves.add(progress)
+                if changed:
+                    del running[job.key]
+                    outcomes[job.key] = outcome
+                    display.finish(job.name, failed=isinstance(outcome, ClRayError))
+                    yield job, outcome
+
+    @staticmethod
+    def _ready(waiting: list[Job], outcomes: Outcomes) -> list[Job]:
+        return [job for job in waiting if all(need.key in outcomes for need in job.needs.values())]
+
+    def _grant(self, job: Job, ready: list[Job], running: list[tuple[Job, Share]]) -> Share | None:
+        """Jobs queue here and not in Ray, so that the last ones get the cores that the first have left."""
+        capacity, active = Capacity.of_cluster(), [*ready, *(other for other, _ in running)]
+        share = capacity.share(self.resources, sum(other.heavy for other in active), len(active), heavy=job.heavy)
+        alike = [held for other, held in running if other.heavy == job.heavy]
+        if job.heavy:
+            taken = sum(held.cpus * held.workers for held in alike) / (share.cpus * share.workers)
+            has_room = taken + 1 <= capacity.room(share)
+        else:
+            has_room = len(alike) < max(2, sum(node.cpus for node in capacity.nodes))
+        return share if not alike or (has_room and len(running) < MOST_RUNS) else None
+
+    def _train(self, assignment: Any) -> Result | ClRayError:
+        import ray
+
+        try:
+            _trainer(assignment, self.resources.retries).fit()
+            outcome = ray.get(assignment.board.outcome.remote(assignment.job.key))
+        except Exception as error:
+            if not ray.is_initialized():
+                return ClRayError("it was interrupted.")
+            posted = ray.get(assignment.board.outcome.remote(assignment.job.key))
+            outcome = posted or f"{str(error).strip().splitlines()[-1]} A rerun resumes from the checkpoint."
+        return ClRayError(outcome) if isinstance(outcome, str) else outcome
+
+
+def _trainer(assignment: Any, retries: int) -> Any:
+    from pyarrow.fs import FSSpecHandler, PyFileSystem
+    from ray.train import FailureConfig, RunConfig, ScalingConfig
+
+    from cl_ray.distributed.worker import work
+
+    share, folder = assignment.share, f"{assignment.store.jobs}/{assignment.job.key}"
+    if share.workers > 1:
+        from ray.train.torch import TorchTrainer as Trainer
+    else:
+        # TorchTrainer's parent: it opens no rendezvous port, and its controller does not load torch.
+        from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer as Trainer
+    fs, path = files.filesystem(folder)
+    reserved = {"CPU": share.cpus, "GPU": share.gpus, "memory": 0 if share.cpus else LIGHT_JOB_BYTES}
+    return Trainer(
+        lambda: work(assignment),
+        scaling_config=ScalingConfig(
+            num_workers=share.workers,
+            use_gpu=bool(share.gpus),
+            resources_per_worker={name: amount for name, amount in reserved.items() if amount or name == "CPU"},
+        ),
+        run_config=RunConfig(
+            name=f"{assignment.job.name.replace(' ', '-')}-{uuid.uuid4().hex[:8]}",
+            storage_path=path,
+            storage_filesystem=PyFileSystem(FSSpecHandler(fs)) if files.is_remote(folder) else None,
+            failure_config=FailureConfig(max_failures=retries),
+        ),
+    )

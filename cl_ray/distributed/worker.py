@@ -1,0 +1,91 @@
+"""What runs inside a Ray Train worker, and the board on which it posts for the driver."""
+
+import math
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+import ray.train
+
+from cl_ray.distributed.capacity import Share
+from cl_ray.errors import ClRayError
+from cl_ray.store import Store
+from cl_ray.training.jobs import Job, Progress, Result, Session, attempt
+
+POST_SECONDS = 0.5
+
+
+@ray.remote(num_cpus=0)
+class Board:
+    def __init__(self) -> None:
+        self._progress: list[Progress] = []
+        self._outcomes: dict[str, Result | str] = {}
+
+    def post(self, progress: list[Progress]) -> None:
+        self._progress += progress
+
+    def take(self) -> list[Progress]:
+        progress, self._progress = self._progress, []
+        return progress
+
+    def finish(self, key: str, outcome: Result | str) -> None:
+        self._outcomes[key] = outcome
+
+    def outcome(self, key: str) -> Result | str | None:
+        return self._outcomes.pop(key, None)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    job: Job
+    needs: Mapping[str, Result]
+    store: Store
+    share: Share
+    checkpoint_seconds: float
+    board: Any
+
+
+def work(assignment: Assignment) -> None:
+    """A job's own failure is posted, not raised: Ray's restarts are for lost workers, and would only repeat it."""
+    context, board = ray.train.get_context(), assignment.board
+    claim_hardware(assignment.share)
+    pending: list[Progress] = []
+    posted = 0.0
+
+    def listen(progress: Progress) -> None:
+        nonlocal posted
+        pending.append(progress)
+        if time.monotonic() - posted > POST_SECONDS or progress.step == progress.total:
+            board.post.remote(pending.copy())
+            pending.clear()
+            posted = time.monotonic()
+
+    rank, workers = context.get_world_rank(), context.get_world_size()
+    session = Session(assignment.store, assignment.job, listen, rank, workers, assignment.checkpoint_seconds)
+    try:
+        outcome = attempt(session, assignment.needs)
+    except Exception as error:
+        if workers > 1:  # A lost peer shows as an error in the next collective.
+            raise
+        outcome = ClRayError(f"{type(error).__name__}: {error}")
+    board.post.remote(pending)
+    if isinstance(outcome, ClRayError):
+        ray.get(board.finish.remote(assignment.job.key, str(outcome)))
+        if workers > 1:  # Its peers are waiting for it.
+            raise outcome
+    elif rank == 0:
+        outcome["run"] |= {"node": ray.get_runtime_context().get_node_id(), "ray_run": context.get_experiment_name()}
+        ray.get(board.finish.remote(assignment.job.key, outcome))
+
+
+def claim_hardware(share: Share) -> None:
+    if not share.gpus:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    import cv2
+    import torch
+
+    torch.set_num_threads(max(1, math.floor(share.cpus)))
+    cv2.setNumThreads(0)

@@ -1,0 +1,1 @@
+"""Adaptive Residual Context: new classes as specialists on a frozen YOLO."""

@@ -1,0 +1,1 @@
+"""Semantic segmentation, with any model of segmentation_models_pytorch."""

@@ -1,0 +1,86 @@
+"""Training a segmentation expert."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from cl_ray.data import IGNORE
+from cl_ray.evaluation.scoring import score_expert
+from cl_ray.experts.base import inherit_rows
+from cl_ray.experts.segmentation.augmentation import crops
+from cl_ray.experts.segmentation.expert import SegmentationExpert
+from cl_ray.experts.segmentation.network import Segmenter, describe, normalization
+from cl_ray.pixels import fit_size
+from cl_ray.store import Network, Objects
+from cl_ray.store.objects import Pending
+from cl_ray.training.batches import Batch
+from cl_ray.training.jobs import Result, Session
+from cl_ray.training.lesson import Lesson
+from cl_ray.training.loop import fit
+from cl_ray.training.schedule import Schedule
+
+STEPS = 500
+LEARNING_RATE = 1e-3
+
+
+class Objective(nn.Module):
+    def __init__(self, segmenter: Segmenter) -> None:
+        super().__init__()
+        self.segmenter = segmenter
+
+    def forward(self, batch: Batch) -> Tensor:
+        return mask_loss(self.segmenter(batch["images"]), batch["masks"])
+
+
+def mask_loss(logits: Tensor, masks: Tensor) -> Tensor:
+    """Cross-entropy, plus a soft Dice term in which a rare class weighs as much as it does in mIoU."""
+    logits = nn.functional.interpolate(logits.float().contiguous(), masks.shape[1:], mode="bilinear")
+    log_chances = logits.log_softmax(1)
+    truth = masks[:, None] == torch.arange(logits.shape[1], device=masks.device).view(1, -1, 1, 1)
+    labelled = (masks != IGNORE)[:, None]
+    entropy = -(log_chances * truth).sum() / labelled.sum().clamp(min=1)
+    chances, area = log_chances.exp() * labelled, truth.sum((0, 2, 3))
+    dice = 2 * (chances * truth).sum((0, 2, 3)) / (chances.sum((0, 2, 3)) + area).clamp(min=1)
+    return entropy + ((1 - dice) * (area > 0)).sum() / (area > 0).sum().clamp(min=1)
+
+
+def train(
+    session: Session,
+    lesson: Lesson,
+    start: Network | None,
+    objective: Callable[[Segmenter], nn.Module] = Objective,
+) -> tuple[Network, Result]:
+    classes, settings = lesson.train.classes, lesson.settings
+    working_size = fit_size(lesson.frame_size, min(max(lesson.frame_size), lesson.expert.max_size))
+    architecture = {**start.architecture, "outputs": len(classes)} if start else describe(lesson.expert, len(classes))
+    colours = start.preprocessing if start else normalization(lesson.expert)
+    preprocessing = {**colours, "long_side": max(working_size)}
+    torch.manual_seed(settings.seed)
+    segmenter = Segmenter(architecture, preprocessing, pretrained=lesson.expert.pretrained and not start)
+    if start:
+        _inherit(segmenter, classes, start, session.store.objects)
+
+    def save(objects: Objects) -> Network:
+        weights = objects.put_tensors(segmenter.smp.state_dict())
+        return Network(
+            kind="smp", architecture=architecture, classes=classes, preprocessing=preprocessing, weights=weights
+        )
+
+    def score() -> float:
+        return score_expert(SegmentationExpert(save(scratch := Pending("")), scratch), lesson.validation)["miou"]
+
+    schedule = Schedule.of(settings, len(lesson.train), LEARNING_RATE, steps=STEPS)
+    facts = fit(objective(segmenter), crops(lesson.train, settings, working_size), schedule, session, score=score)
+    return save(session.store.objects), facts
+
+
+def _inherit(segmenter: Segmenter, classes: tuple[str, ...], start: Network, objects: Objects) -> None:
+    state, own = objects.get_tensors(start.weights), segmenter.smp.state_dict()
+    classifier = [
+        name for name, layer in segmenter.smp.segmentation_head.named_modules() if isinstance(layer, nn.Conv2d)
+    ]
+    for key in (f"segmentation_head.{classifier[-1]}.{part}" for part in ("weight", "bias")):
+        # An adopted binary model has one row, for the second class.
+        state[key] = inherit_rows(own[key], classes, state[key], start.classes[-len(state[key]) :])
+    segmenter.smp.load_state_dict(state)

@@ -1,0 +1,117 @@
+"""A store's router and experts, behind one `predict`."""
+
+import threading
+from collections.abc import Sequence
+from typing import overload
+
+import numpy as np
+
+from cl_ray.data import ImageSource, read_image
+from cl_ray.errors import ClRayError, choices
+from cl_ray.experts import load_expert, specialists_for
+from cl_ray.experts.base import Answer, Expert, in_groups
+from cl_ray.hardware import Precision
+from cl_ray.inference.routing import Cameras, Routing
+from cl_ray.results import Prediction, Route
+from cl_ray.store import Store, StoreLocation
+
+BATCH = 16
+
+
+class Model:
+    """The store as it was when loaded. Each expert is read when it is first needed."""
+
+    def __init__(self, store: StoreLocation, precision: Precision = "auto") -> None:
+        if precision not in ("auto", "fp32"):
+            raise ClRayError(f"precision is auto or fp32, not {precision!r}.")
+        self.store, self.precision = Store(store), precision
+        self.manifest = self.store.manifest()
+        self.task = self.manifest.task
+        self.domains = self.store.live(self.manifest, "domain")
+        self.new_classes = self.store.live(self.manifest, "class")
+        self.routing = Routing(self.manifest.router, self.store.objects, self.domains)
+        self._cameras = Cameras()
+        self._experts: dict[str, Expert] = {}
+        self._loading = threading.Lock()
+
+    def expert(self, domain: str) -> Expert:
+        if domain not in self.domains:
+            raise ClRayError(f"{self.store} has no live domain named {domain!r}. {choices(domain, self.domains)}")
+        with self._loading:
+            if domain not in self._experts:
+                network = self.domains[domain].networks[0]
+                specialists = specialists_for(network, list(self.new_classes.values()))
+                self._experts[domain] = load_expert(network, self.store.objects, specialists, self.precision)
+        return self._experts[domain]
+
+    @overload
+    def route(self, image: list | tuple, *, camera: str | None = None) -> list[Route]: ...
+    @overload
+    def route(self, image: ImageSource, *, camera: str | None = None) -> Route: ...
+    def route(self, image: ImageSource | list | tuple, *, camera: str | None = None) -> Route | list[Route]:
+        """The domain, without running its expert. Frames of one `camera` keep to one domain through a flicker."""
+        if isinstance(image, list | tuple):
+            return [self.route(one, camera=camera) for one in image]
+        route = self.routing.route(read_image(image))
+        return route if camera is None else self._cameras.steady(camera, route, self.routing.domains)
+
+    @overload
+    def predict(
+        self,
+        image: list | tuple,
+        *,
+        domain: str | None = None,
+        camera: str | None = None,
+        confidence: float | None = None,
+    ) -> list[Prediction]: ...
+    @overload
+    def predict(
+        self,
+        image: ImageSource,
+        *,
+        domain: str | None = None,
+        camera: str | None = None,
+        confidence: float | None = None,
+    ) -> Prediction: ...
+    def predict(
+        self,
+        image: ImageSource | list | tuple,
+        *,
+        domain: str | None = None,
+        camera: str | None = None,
+        confidence: float | None = None,
+    ) -> Prediction | list[Prediction]:
+        """An image is a path, bytes, a PIL image or an RGB array; a list gives a list.
+
+        `domain` skips the router. `confidence` replaces the thresholds: 0.25 for a base's classes, and the fitted one
+        for each new class.
+        """
+        if not isinstance(image, list | tuple):
+            return self.predict([image], domain=domain, camera=camera, confidence=confidence)[0]
+        predictions = []
+        for first in range(0, len(image), BATCH):
+            frames = [read_image(one) for one in image[first : first + BATCH]]
+            routes = self.route(frames, camera=camera) if domain is None else [Route(domain)] * len(frames)
+            predictions += self.answer(frames, routes, confidence)
+        return predictions
+
+    def answer(
+        self, frames: Sequence[np.ndarray], routes: Sequence[Route], confidence: float | None = None
+    ) -> list[Prediction]:
+        """Run frames that are already routed, batched by expert."""
+
+        def run(group: list[tuple[np.ndarray, Route]]) -> list[Prediction]:
+            domain = group[0][1].domain
+            expert = self.expert(domain)
+            answers = expert.predict([frame for frame, _ in group], confidence)
+            version = self.domains[domain].id
+            return [prediction(route, version, expert.classes, a) for (_, route), a in zip(group, answers, strict=True)]
+
+        return in_groups(list(zip(frames, routes, strict=True)), lambda pair: pair[1].domain, run)
+
+
+def prediction(route: Route, version: str, classes: tuple[str, ...], answer: Answer) -> Prediction:
+    mask, detections = (answer, None) if isinstance(answer, np.ndarray) else (None, answer)
+    return Prediction(
+        route.domain, route.unknown, route.scores, version=version, classes=classes, mask=mask, detections=detections
+    )

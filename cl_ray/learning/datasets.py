@@ -1,0 +1,47 @@
+"""Opening, checking and splitting the data of a domain or class, before any job starts."""
+
+from dataclasses import dataclass
+
+from cl_ray import files
+from cl_ray.config import DataSpec, Task
+from cl_ray.data import Dataset, NoLabels, Report, Sample, check_dataset, hold_out, open_dataset
+from cl_ray.errors import DataError
+
+HELD_OUT_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class Checked:
+    dataset: Dataset
+    report: Report
+
+    @property
+    def samples(self) -> list[Sample]:
+        """Those to learn from. Frames without labels teach only the router, so any split of them will do."""
+        samples = (
+            self.dataset.train if self.dataset.task else self.dataset.train or self.dataset.val + self.dataset.test
+        )
+        if len(samples) < 2:
+            raise DataError(
+                f"{files.redact(self.dataset.location)} has {len(samples)} training image{'s' * (not samples)}. "
+                "Learning takes at least two, and dozens for a useful result."
+            )
+        return samples
+
+    def split(self) -> tuple[list[Sample], list[Sample]]:
+        """Training and validation samples. Without a validation split, one is held out."""
+        if self.dataset.val or not self.dataset.task:
+            return self.samples, self.dataset.val
+        return hold_out(self.samples, HELD_OUT_SHARE)
+
+
+def checked(spec: DataSpec, task: Task | None, *, labels_optional: bool = False) -> Checked:
+    try:
+        dataset = open_dataset(spec, task)
+    except NoLabels:
+        if not labels_optional:
+            raise
+        dataset = open_dataset(spec, labelled=False)
+    report = check_dataset(dataset)
+    report.raise_errors()
+    return Checked(dataset, report)

@@ -1,0 +1,96 @@
+"""Planning one domain: its identity, its starting point and its two jobs."""
+
+from dataclasses import replace
+from typing import Any
+
+from cl_ray import files
+from cl_ray.config import Domain
+from cl_ray.errors import ConfigError, DataError
+from cl_ray.learning.bases import choose_base, is_available
+from cl_ray.learning.datasets import Checked, checked
+from cl_ray.learning.parents import choose_parent
+from cl_ray.learning.steps import Identity, Plan, Step, is_gone, job_key, source_of
+from cl_ray.store import Network
+from cl_ray.training.jobs import Job
+from cl_ray.training.lesson import Lesson, Split
+
+DETECTORS = {"yolo": "branch", "faster_rcnn": "faster_rcnn"}
+
+
+def expert_kind(domain: Domain, task: str) -> str:
+    if task == "segmentation":
+        return "smp"
+    if (arch := domain.expert.arch or "yolo") not in DETECTORS:
+        raise ConfigError(f"expert.arch: {arch!r} is no detector. Choose from: {', '.join(DETECTORS)}.")
+    return DETECTORS[arch]
+
+
+def plan_domain(plan: Plan, name: str) -> Step:
+    domain, task = plan.config.domain(name), plan.manifest.task
+    kind = expert_kind(domain, task)
+    data = None if is_gone(domain.data) else checked(domain, task, labels_optional=bool(domain.adopt))
+    weights = domain.adopt or (domain.expert.weights if kind == "branch" else None)
+    given = _read_weights(plan, domain, data) if weights and is_available(weights) and (data or kind != "smp") else None
+
+    settings = domain.model_dump(mode="json", exclude={"data": True, "adopt": True, "expert": {"weights"}})
+    settings |= {"adopted": bool(domain.adopt), "router": plan.config.router.model_dump(exclude={"kind"})}
+    inputs = ({"data": data.report.fingerprint} if data else {}) | ({"weights": given.weights} if given else {})
+    step = plan.recall(name, "domain", Identity(settings, inputs))
+    if step.known:
+        return step
+    if not data:
+        why = "" if step.reason == "new" else f" {name} needs its data to be learned again: {step.reason}."
+        raise DataError(f"{files.redact(domain.data)}, the data of {name}, is empty or does not exist.{why}")
+    if weights and not given:
+        raise ConfigError(f"{files.redact(weights)}, the weights for {name}, does not exist.")
+
+    train, validation = (Split.of(data.dataset, samples) for samples in data.split())
+    live = plan.live("domain").get(name)
+    arguments: dict[str, Any] = {"rival": live and live.networks[0]}
+    step = replace(step, source=source_of(domain))
+    if domain.adopt:
+        arguments |= {"network": given, "validation": validation}
+        expert = Job(f"{name} scoring", _key(plan, step, "expert"), "cl_ray.experts.job:assess", arguments, heavy=False)
+        step = replace(step, jobs={"expert": expert}) if data.dataset.task else replace(step, networks=(given,))
+    else:
+        base = (given or choose_base(plan, None, domain.train)) if kind == "branch" else None
+        lesson = Lesson(train, validation, data.report.frame_size, domain.expert, domain.train, base)
+        _check_expert(kind, lesson)
+        parent = choose_parent(plan, name, kind, lesson, lambda id: _key(plan, replace(step, parent=id), "expert"))
+        step = replace(step, parent=parent.id)
+        arguments |= {"kind": kind, "lesson": replace(lesson, base=parent.base or base), **parent.arguments}
+        expert = Job(
+            f"{name} expert", _key(plan, step, "expert"), "cl_ray.experts.job:learn_expert", arguments, parent.needs
+        )
+        step = replace(step, jobs={"expert": expert})
+
+    images = [example.image for example in train.examples] if len(train) > 1 else [s.image for s in data.samples]
+    arguments = {"record": plan.manifest.router, "images": images, "settings": plan.config.router}
+    router = Job(f"{name} router", _key(plan, step, "router"), "cl_ray.routers:fit_part", arguments, heavy=False)
+    return replace(step, jobs={"router": router, **step.jobs})
+
+
+def _key(plan: Plan, step: Step, role: str) -> str:
+    entry = plan.manifest.entries.get(step.name)
+    return job_key(step.name, step.version_id, role, entry and entry.live)
+
+
+def _read_weights(plan: Plan, domain: Domain, data: Checked | None) -> Network:
+    if plan.manifest.task == "detection":
+        return choose_base(plan, domain.adopt or domain.expert.weights, domain.train, exact=bool(domain.adopt))
+    from cl_ray.experts.segmentation.adoption import adopt
+
+    assert domain.adopt and data
+    return adopt(domain.adopt, domain.expert, domain.classes or data.dataset.classes, plan.objects)
+
+
+def _check_expert(kind: str, lesson: Lesson) -> None:
+    """Refuse now what would otherwise fail in a worker."""
+    if kind == "smp":
+        from cl_ray.experts.segmentation.network import describe
+
+        describe(lesson.expert, len(lesson.train.classes))
+    elif kind == "faster_rcnn":
+        from cl_ray.experts.faster_rcnn import describe as describe_detector
+
+        describe_detector(lesson.expert)

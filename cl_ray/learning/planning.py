@@ -1,0 +1,84 @@
+"""Deciding all that a command will do. It reads and checks everything, and writes nothing."""
+
+import graphlib
+
+from cl_ray import files
+from cl_ray.config import Config, Task
+from cl_ray.data import NoLabels, open_dataset
+from cl_ray.errors import ConfigError
+from cl_ray.learning.classes import BASE_DOMAIN, plan_base, plan_class
+from cl_ray.learning.domains import DETECTORS, plan_domain
+from cl_ray.learning.steps import Plan, is_gone
+from cl_ray.store import Manifest, Store
+from cl_ray.store.objects import Pending
+
+
+def make_plan(config: Config) -> Plan:
+    store = Store(config.store)
+    store.require_writable()
+    if not (config.domains or config.new_classes):
+        raise ConfigError("There is nothing to learn: the config lists no domains and no new_classes.")
+    if files.is_file(store.location):
+        raise ConfigError(f"store: {store} is a file. Give a folder.")
+    objects = Pending(store.objects.folder)
+    manifest = store.manifest() if store.exists() else _first_manifest(config, objects)
+    _check_against(manifest, config, store)
+
+    plan = Plan(config, store, manifest, objects)
+    for name in _parents_first(config):
+        plan.steps[name] = plan_domain(plan, name)
+    if config.new_classes and not (config.domains or plan.live("domain")):
+        if BASE_DOMAIN in config.new_classes:
+            raise ConfigError(f"{BASE_DOMAIN} names the detector that classes are added to. Choose another name.")
+        plan.steps[BASE_DOMAIN] = plan_base(plan)
+    for name in config.new_classes:
+        plan.steps[name] = plan_class(plan, name)
+    return plan
+
+
+def _first_manifest(config: Config, objects: Pending) -> Manifest:
+    task = config.task or _recognise_task(config)
+    from cl_ray.routers import ROUTERS
+
+    return Manifest(task=task, router=ROUTERS[config.router.kind].create(objects))
+
+
+def _recognise_task(config: Config) -> Task:
+    domain = config.domain(next(iter(config.domains))) if config.domains else None
+    if config.new_classes or not domain or domain.expert.weights or domain.expert.arch in DETECTORS:
+        return "detection"
+    if domain.adopt:
+        # The start of a checkpoint is its pickle, which names the classes that it holds.
+        is_yolo = "/" not in domain.adopt
+        if files.is_file(domain.adopt):
+            with files.stream(domain.adopt) as file:
+                is_yolo = b"ultralytics.nn" in file.read(2**16)
+        return "detection" if is_yolo else "segmentation"
+    if domain.expert.arch or is_gone(domain.data):
+        return "segmentation"
+    try:
+        return open_dataset(domain).task or "segmentation"
+    except NoLabels:
+        return "segmentation"
+
+
+def _check_against(manifest: Manifest, config: Config, store: Store) -> None:
+    if (task := "detection" if config.new_classes else config.task) not in (None, manifest.task):
+        raise ConfigError(f"{store} is for {manifest.task}, but this asks for {task}. Use another store.")
+    if "kind" in config.router.model_fields_set and config.router.kind != manifest.router.kind:
+        raise ConfigError(
+            f"{store} routes by {manifest.router.kind}, and keeps its router for life. "
+            f"Use another store for router.kind={config.router.kind}."
+        )
+    for kind, names in (("domain", config.domains), ("class", config.new_classes)):
+        for name in names:
+            if (entry := manifest.entries.get(name)) and entry.kind != kind:
+                raise ConfigError(f"{name} already names a {entry.kind} in {store}. Choose another name.")
+
+
+def _parents_first(config: Config) -> list[str]:
+    graph = {name: {domain.init} & config.domains.keys() - {name} for name, domain in config.domains.items()}
+    try:
+        return list(graphlib.TopologicalSorter(graph).static_order())
+    except graphlib.CycleError as error:
+        raise ConfigError(f"init goes in a circle: {' starts from '.join(reversed(error.args[1]))}.") from None

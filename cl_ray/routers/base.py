@@ -1,0 +1,52 @@
+"""What every router does."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from cl_ray.config import RouterSettings
+from cl_ray.store import Objects, RouterRecord
+from cl_ray.training.jobs import Session
+
+Part = dict[str, Tensor]
+HELD_OUT_FRAMES = 256
+KNOWN_SHARE = 0.97
+"""Thresholds are set so that this share of held-out frames counts as known."""
+
+
+class Router(ABC):
+    """Built from one part per domain. Each part is fitted on its own domain's frames alone."""
+
+    thresholds: np.ndarray
+    """For each domain, the distance beyond which a frame is unknown."""
+
+    def __init__(self, record: RouterRecord, objects: Objects, parts: Mapping[str, Part]) -> None:
+        self.domains = list(parts)
+
+    @classmethod
+    @abstractmethod
+    def create(cls, objects: Objects) -> RouterRecord:
+        """The record for a new store."""
+
+    @classmethod
+    @abstractmethod
+    def fit(
+        cls, record: RouterRecord, images: Sequence[str], settings: RouterSettings, session: Session
+    ) -> tuple[Part, dict[str, Any]]:
+        """One domain's part, and facts about the fitting. `images` are in the order of their recording."""
+
+    @abstractmethod
+    def distances(self, frame: np.ndarray) -> np.ndarray:
+        """From an RGB frame to each domain. The lowest wins."""
+
+    def held_out_choices(self) -> dict[str, np.ndarray] | None:
+        """For each domain, where its held-out frames go. None if that cannot be known without the images."""
+        return None
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """Up to `most` evenly spaced indices below `count`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

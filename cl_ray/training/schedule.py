@@ -1,0 +1,53 @@
+"""The optimiser and its learning rate over time."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import nn
+
+from cl_ray.config import TrainSettings
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    lr: float
+    optimizer: str = "adamw"
+    weight_decay: float = 0.0
+    warmup: float = 0.0
+    final_rate: float = 0.01
+    """The last step's rate, as a share of the peak."""
+    average: bool = False
+    narrow: bool = True
+    """Compute in bf16 where the hardware has it."""
+    stop_below: float | None = None
+
+    @classmethod
+    def of(cls, train: TrainSettings, images: int, lr: float, *, steps: int = 0, epochs: int = 0) -> Self:
+        """`lr`, and `steps` or `epochs`, are the task's defaults."""
+        if train.steps or train.epochs:
+            steps, epochs = train.steps or 0, train.epochs or 0
+        return cls(
+            steps=steps or math.ceil(epochs * images / train.batch_size),
+            lr=train.lr or (0.01 if train.optimizer == "sgd" else lr),
+            optimizer=train.optimizer,
+            weight_decay=train.weight_decay,
+            warmup=train.warmup,
+            average=train.average,
+        )
+
+    def rate(self, step: int) -> float:
+        rising = min(1.0, (step + 1) / max(1.0, self.warmup * self.steps))
+        return self.lr * rising * (1 - (1 - self.final_rate) * step / self.steps)
+
+    def build(self, module: nn.Module) -> torch.optim.Optimizer:
+        trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
+        groups = [
+            {"params": [p for p in trained if p.ndim > 1], "weight_decay": self.weight_decay},
+            {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        if self.optimizer == "sgd":
+            return torch.optim.SGD(groups, self.lr, momentum=0.937, nesterov=True)
+        return torch.optim.AdamW(groups, self.lr, fused=True)
