@@ -1,0 +1,102 @@
+"""Fitting a specialist's arbitration to held-out frames, and counting its hits and false alarms."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from cl_ray.data import Boxes
+from cl_ray.evaluation.scoring import chunks
+from cl_ray.experts import load_expert
+from cl_ray.experts.arc.arbitration import SAME_OBJECT, Arbitration, overlaps
+from cl_ray.experts.base import Expert
+from cl_ray.experts.boxes import CONFIDENCE
+from cl_ray.results import Detection
+from cl_ray.store import Network, Objects
+from cl_ray.training.lesson import Split
+
+LOWEST_THRESHOLD = 0.05
+LOOK_ALIKE_SHARE = 0.01
+"""A base class that covers this share of the new class's objects is a look-alike."""
+F1_SLACK = 0.01
+"""Of the thresholds whose F1 is this near the best, take the highest: service has more ordinary frames than a dataset."""
+
+
+class Hits(NamedTuple):
+    """One class's detections over a split."""
+
+    scores: np.ndarray
+    correct: np.ndarray
+    objects: int
+
+
+def calibrate(
+    specialist: Network, objects: Objects, mode: Literal["fitted", "veto", "none"], labelled: Split, held_out: Split
+) -> Network:
+    """`labelled` shows what the base calls the class; the base is frozen, so training frames do for that."""
+
+    def ruled(rule: Arbitration) -> Network:
+        return specialist.model_copy(update={"arbitration": rule.model_dump(mode="json")})
+
+    thresholds = dict.fromkeys(specialist.classes, CONFIDENCE)
+    if mode != "fitted":
+        return ruled(Arbitration(mode=mode, thresholds=thresholds))
+    alike = look_alikes(load_expert(specialist.root, objects), labelled)
+    expert = load_expert(
+        specialist.root, objects, [ruled(Arbitration(mode=mode, thresholds=thresholds, look_alikes=alike))]
+    )
+    thresholds = {label: best_threshold(hits) for label, hits in count_hits(expert, held_out, LOWEST_THRESHOLD).items()}
+    return ruled(Arbitration(mode=mode, thresholds=thresholds, look_alikes=alike))
+
+
+def look_alikes(base: Expert, split: Split) -> dict[str, tuple[str, ...]]:
+    objects: Counter[str] = Counter()
+    called: dict[str, Counter[str]] = {label: Counter() for label in split.classes}
+    for truth, detections in _answers(base, split, CONFIDENCE):
+        for index, same in zip(truth.labels, overlaps(truth.xyxy, detections) >= SAME_OBJECT, strict=True):
+            objects[split.classes[index]] += 1
+            called[split.classes[index]].update({detections[i].label for i in np.flatnonzero(same)})
+    return {
+        label: tuple(name for name, count in names.most_common() if count >= LOOK_ALIKE_SHARE * objects[label])
+        for label, names in called.items()
+    }
+
+
+def count_hits(expert: Expert, split: Split, confidence: float | None) -> dict[str, Hits]:
+    rows: dict[str, list[tuple[float, bool]]] = {label: [] for label in split.classes}
+    objects: Counter[str] = Counter()
+    for truth, detections in _answers(expert, split, confidence):
+        for index, label in enumerate(split.classes):
+            own, found = truth.labels == index, [detection for detection in detections if detection.label == label]
+            skipped = (truth.crowd | truth.difficult)[own]
+            objects[label] += int((~skipped).sum())
+            free = np.ones(len(skipped), bool)
+            for detection, ious in zip(found, overlaps(found, truth.xyxy[own]), strict=True):
+                matches = np.flatnonzero((ious >= SAME_OBJECT) & free & ~skipped)
+                if len(matches):
+                    free[matches[ious[matches].argmax()]] = False
+                if len(matches) or not (ious[skipped] >= SAME_OBJECT).any():
+                    rows[label].append((detection.score, bool(len(matches))))
+    return {
+        label: Hits(np.array([score for score, _ in found]), np.array([hit for _, hit in found], bool), objects[label])
+        for label, found in rows.items()
+    }
+
+
+def best_threshold(hits: Hits) -> float:
+    if not hits.correct.any():
+        return CONFIDENCE
+    order = np.argsort(-hits.scores)
+    f1 = 2 * hits.correct[order].cumsum() / (np.arange(1, len(order) + 1) + hits.objects)
+    last = int(np.argmax(f1 >= f1.max() - F1_SLACK))
+    scores = [*hits.scores[order], LOWEST_THRESHOLD]
+    # Halfway to the next detection: with a clean gap below it, the weakest hit seen is no place for the line.
+    return round(float(scores[last] + scores[last + 1]) / 2, 4)
+
+
+def _answers(expert: Expert, split: Split, confidence: float | None) -> Iterator[tuple[Boxes, Sequence[Detection]]]:
+    for indices, frames in chunks(split):
+        for index, answer in zip(indices, expert.predict(frames, confidence), strict=True):
+            assert isinstance(answer, list)
+            yield split.boxes(index), answer

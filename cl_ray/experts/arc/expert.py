@@ -1,0 +1,62 @@
+"""A detector with its specialists."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cl_ray.experts.arc.arbitration import Arbitration, arbitrate
+from cl_ray.experts.boxes import CONFIDENCE
+from cl_ray.experts.yolo.expert import YoloExpert
+from cl_ray.hardware import Precision
+from cl_ray.results import Detection
+from cl_ray.store import Network, Objects
+
+Claims = list[tuple[Arbitration, Sequence[Detection]]]
+
+
+class WithSpecialists:
+    """Specialists that grew on the expert's own base share its pass. Others run on the base that they pin."""
+
+    def __init__(
+        self, expert: Any, network: Network, specialists: Sequence[Network], objects: Objects, precision: Precision
+    ) -> None:
+        self.expert = expert
+        self.classes = tuple(dict.fromkeys(expert.classes + sum((n.classes for n in specialists), ())))
+        self.hosts: list[tuple[Network, YoloExpert, list[Network]]] = []
+        if isinstance(expert, YoloExpert):
+            self.hosts.append((network.root, expert, []))
+        for specialist in specialists:
+            if all(base != specialist.base for base, _, _ in self.hosts):
+                self.hosts.append((specialist.root, YoloExpert(specialist.root, objects, precision), []))
+            _, host, guests = next(entry for entry in self.hosts if entry[0] == specialist.base)
+            host.attach(specialist)
+            guests.append(specialist)
+        self.rules = {n.weights: Arbitration.model_validate(n.arbitration) for n in specialists}
+
+    def predict(self, frames: Sequence[np.ndarray], confidence: float | None = None) -> list[list[Detection]]:
+        shown = CONFIDENCE if confidence is None else confidence
+        results = []
+        for base, claims in zip(*self.claims(frames, confidence), strict=True):
+            standing, accepted = arbitrate(base, claims, confidence)
+            detections = [detection for detection in standing if detection.score >= shown] + accepted
+            results.append(sorted(detections, key=lambda detection: -detection.score))
+        return results
+
+    def claims(
+        self, frames: Sequence[np.ndarray], confidence: float | None
+    ) -> tuple[list[list[Detection]], list[Claims]]:
+        """For each frame, before arbitration: the expert's own detections, and each specialist's."""
+        thresholds = [threshold for rule in self.rules.values() for threshold in rule.thresholds.values()]
+        lowest = min(CONFIDENCE, *thresholds, 1 if confidence is None else confidence)
+        own = None if isinstance(self.expert, YoloExpert) else self.expert.predict(frames, lowest)
+        claims: list[Claims] = [[] for _ in frames]
+        for _, host, guests in self.hosts:
+            found = host.find(frames, lowest)
+            if host is self.expert:
+                own = [first.named(host.classes) for first, *_ in found]
+            for frame_claims, (_, *by_guest) in zip(claims, found, strict=True):
+                frame_claims += [
+                    (self.rules[n.weights], f.named(n.classes)) for n, f in zip(guests, by_guest, strict=True)
+                ]
+        return own or [], claims
