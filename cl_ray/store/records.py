@@ -38,6 +38,8 @@ class Network(Record):
     base: "Network | None" = None
     """The frozen detector that a branch grows from."""
     arbitration: dict[str, Any] | None = None
+    embedder: Digest | None = None
+    """The weights of the network that gives a specialist's claims a second look."""
 
     @property
     def root(self) -> "Network":
@@ -69,8 +71,8 @@ class Version(Record):
 
     @property
     def tensor_files(self) -> set[str]:
-        weights = {part.weights for network in self.networks for part in (network, network.root)}
-        return weights | ({self.router_part} if self.router_part else set())
+        digests = [digest for n in self.networks for digest in (n.weights, n.root.weights, n.embedder)]
+        return {digest for digest in (*digests, self.router_part) if digest}
 
 
 class Entry(Record):

@@ -1,6 +1,6 @@
 """Who gets an object that both the base and a specialist claim."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -13,6 +13,32 @@ SAME_OBJECT = 0.5
 """The IoU from which two boxes are on one object."""
 SURE = 0.5
 """The score from which the base is taken at its word."""
+LOOK_FROM, MOST_LOOKS = 0.1, 16
+"""Disputed claims get a second look from this score up, so many in a frame. The rest count as unlike."""
+FLOOR = 0.1
+"""What is left of the score of an object that looks nothing like the class."""
+
+
+class Likeness(BaseModel, frozen=True):
+    """What a class's objects look like."""
+
+    prototype: tuple[float, ...]
+    line: float
+    """The cosine similarity to the prototype at which a score is about halved."""
+    softness: float
+
+    @classmethod
+    def of(cls, embeddings: np.ndarray, doubted_share: float) -> "Likeness":
+        prototype = embeddings.mean(0) / np.linalg.norm(embeddings.mean(0))
+        # Each object against the mean of the others, as a new one would be.
+        others = embeddings.sum(0) - embeddings
+        similarity = (embeddings * others).sum(1) / np.linalg.norm(others, axis=1)
+        line, softness = float(np.quantile(similarity, doubted_share)), max(0.01, float(similarity.std()) / 4)
+        return cls(prototype=tuple(prototype.astype(float).round(5)), line=line, softness=softness)
+
+    def factor(self, embedding: np.ndarray) -> float:
+        margin = (float(embedding @ np.array(self.prototype)) - self.line) / self.softness
+        return FLOOR + (1 - FLOOR) * (1 + float(np.tanh(margin / 2))) / 2
 
 
 class Arbitration(BaseModel, frozen=True):
@@ -21,11 +47,29 @@ class Arbitration(BaseModel, frozen=True):
     """For each new class, the score from which it is reported."""
     look_alikes: dict[str, tuple[str, ...]] = {}
     """For each new class, what the base calls it. Any other class that the base is sure of rules it out."""
+    likeness: dict[str, Likeness] = {}
+    """For the classes that have look-alikes."""
 
     def rules_out(self, label: str, rival: Detection) -> bool:
         if self.mode == "none" or rival.score < SURE:
             return False
         return self.mode == "veto" or rival.label not in (label, *self.look_alikes[label])
+
+
+def reconsider(
+    rule: Arbitration, claims: Sequence[Detection], base: Sequence[Detection], embed: Callable[[Detection], np.ndarray]
+) -> list[Detection]:
+    """Scale the score of each claim on a look-alike by how much the object looks like the class. Best first."""
+    rescored, looks = [], 0
+    for claim, same in zip(claims, overlaps(claims, base) >= SAME_OBJECT, strict=True):
+        rivals = {base[index].label for index in np.flatnonzero(same) if base[index].score >= LOOK_FROM}
+        factor = 1.0
+        if claim.label in rule.likeness and rivals.intersection(rule.look_alikes[claim.label]):
+            looks += 1
+            affordable = claim.score >= LOOK_FROM and looks <= MOST_LOOKS
+            factor = rule.likeness[claim.label].factor(embed(claim)) if affordable else FLOOR
+        rescored.append(replace(claim, score=claim.score * factor))
+    return sorted(rescored, key=lambda claim: -claim.score)
 
 
 def arbitrate(
@@ -40,7 +84,8 @@ def arbitrate(
     accepted = []
     for rule, detections in claims:
         for detection, same in zip(detections, overlaps(detections, base) >= SAME_OBJECT, strict=True):
-            threshold, rivals = rule.thresholds[detection.label], np.flatnonzero(same).tolist()
+            threshold = rule.thresholds[detection.label]
+            rivals = [index for index in np.flatnonzero(same).tolist() if base[index].score >= LOOK_FROM]
             if detection.score < (threshold if confidence is None else confidence):
                 continue
             if rivals and rule.rules_out(detection.label, base[rivals[0]]):

@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from cl_ray.config import SpecialistSettings
 from cl_ray.data import Boxes
 from cl_ray.evaluation.scoring import chunks
 from cl_ray.experts import load_expert
-from cl_ray.experts.arc.arbitration import SAME_OBJECT, Arbitration, overlaps
+from cl_ray.experts.arc.arbitration import SAME_OBJECT, Arbitration, Likeness, overlaps
+from cl_ray.experts.arc.second_look import Embedder
 from cl_ray.experts.base import Expert
 from cl_ray.experts.boxes import CONFIDENCE
 from cl_ray.results import Detection
@@ -19,8 +21,10 @@ from cl_ray.training.lesson import Split
 LOWEST_THRESHOLD = 0.05
 LOOK_ALIKE_SHARE = 0.01
 """A base class that covers this share of the new class's objects is a look-alike."""
+FEWEST_DISPUTED = 20
+"""With fewer objects on look-alikes, their spread is unknown and there is no second look."""
 F1_SLACK = 0.01
-"""Of the thresholds whose F1 is this near the best, take the highest: service has more ordinary frames than a dataset."""
+"""The highest threshold with an F1 this near the best is taken: service has more ordinary frames than a dataset."""
 
 
 class Hits(NamedTuple):
@@ -32,35 +36,50 @@ class Hits(NamedTuple):
 
 
 def calibrate(
-    specialist: Network, objects: Objects, mode: Literal["fitted", "veto", "none"], labelled: Split, held_out: Split
+    specialist: Network, objects: Objects, settings: SpecialistSettings, labelled: Split, held_out: Split
 ) -> Network:
-    """`labelled` shows what the base calls the class; the base is frozen, so training frames do for that."""
+    """`labelled` shows what the class looks like to frozen networks, so training frames do for that."""
 
     def ruled(rule: Arbitration) -> Network:
         return specialist.model_copy(update={"arbitration": rule.model_dump(mode="json")})
 
-    thresholds = dict.fromkeys(specialist.classes, CONFIDENCE)
-    if mode != "fitted":
-        return ruled(Arbitration(mode=mode, thresholds=thresholds))
-    alike = look_alikes(load_expert(specialist.root, objects), labelled)
-    expert = load_expert(
-        specialist.root, objects, [ruled(Arbitration(mode=mode, thresholds=thresholds, look_alikes=alike))]
-    )
-    thresholds = {label: best_threshold(hits) for label, hits in count_hits(expert, held_out, LOWEST_THRESHOLD).items()}
-    return ruled(Arbitration(mode=mode, thresholds=thresholds, look_alikes=alike))
+    rule = Arbitration(mode=settings.arbitration, thresholds=dict.fromkeys(specialist.classes, CONFIDENCE))
+    if rule.mode != "fitted":
+        return ruled(rule)
+    alike, disputed = look_alikes(load_expert(specialist.root, objects), labelled)
+    rule = rule.model_copy(update={"look_alikes": alike})
+    if settings.second_look and (
+        disputed := {n: boxes for n, boxes in disputed.items() if len(boxes) >= FEWEST_DISPUTED}
+    ):
+        specialist = specialist.model_copy(update={"embedder": (weights := Embedder.store(objects))})
+        embedder = Embedder(weights, objects)
+        seen = {n: [embedder.embed(labelled.image(i), [box])[0] for i, box in boxes] for n, boxes in disputed.items()}
+        likeness = {label: Likeness.of(np.stack(rows), settings.second_look) for label, rows in seen.items()}
+        rule = rule.model_copy(update={"likeness": likeness})
+    hits = count_hits(load_expert(specialist.root, objects, [ruled(rule)]), held_out, LOWEST_THRESHOLD)
+    return ruled(rule.model_copy(update={"thresholds": {label: best_threshold(h) for label, h in hits.items()}}))
 
 
-def look_alikes(base: Expert, split: Split) -> dict[str, tuple[str, ...]]:
+def look_alikes(
+    base: Expert, split: Split
+) -> tuple[dict[str, tuple[str, ...]], dict[str, list[tuple[int, list[float]]]]]:
+    """For each class: what the base calls it, and the frame and box of each object that the base finds too."""
     objects: Counter[str] = Counter()
     called: dict[str, Counter[str]] = {label: Counter() for label in split.classes}
-    for truth, detections in _answers(base, split, CONFIDENCE):
-        for index, same in zip(truth.labels, overlaps(truth.xyxy, detections) >= SAME_OBJECT, strict=True):
-            objects[split.classes[index]] += 1
-            called[split.classes[index]].update({detections[i].label for i in np.flatnonzero(same)})
-    return {
-        label: tuple(name for name, count in names.most_common() if count >= LOOK_ALIKE_SHARE * objects[label])
+    disputed: dict[str, list[tuple[int, list[float]]]] = {label: [] for label in split.classes}
+    for frame, (truth, detections) in enumerate(_answers(base, split, CONFIDENCE)):
+        for box, index, same in zip(
+            truth.xyxy, truth.labels, overlaps(truth.xyxy, detections) >= SAME_OBJECT, strict=True
+        ):
+            objects[label := split.classes[index]] += 1
+            called[label].update({detections[i].label for i in np.flatnonzero(same)})
+            if same.any():
+                disputed[label].append((frame, box.tolist()))
+    alike = {
+        label: tuple(sorted(name for name, count in names.items() if count >= LOOK_ALIKE_SHARE * objects[label]))
         for label, names in called.items()
     }
+    return alike, disputed
 
 
 def count_hits(expert: Expert, split: Split, confidence: float | None) -> dict[str, Hits]:

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from cl_ray.experts.arc.arbitration import Arbitration, arbitrate
+from cl_ray.experts.arc.arbitration import LOOK_FROM, Arbitration, arbitrate, reconsider
+from cl_ray.experts.arc.second_look import Embedder
 from cl_ray.experts.boxes import CONFIDENCE
 from cl_ray.experts.yolo.expert import YoloExpert
 from cl_ray.hardware import Precision
 from cl_ray.results import Detection
 from cl_ray.store import Network, Objects
 
-Claims = list[tuple[Arbitration, Sequence[Detection]]]
+Claims = list[tuple[Network, list[Detection]]]
 
 
 class WithSpecialists:
@@ -33,30 +34,35 @@ class WithSpecialists:
             host.attach(specialist)
             guests.append(specialist)
         self.rules = {n.weights: Arbitration.model_validate(n.arbitration) for n in specialists}
+        self.embedders = {n.embedder: Embedder(n.embedder, objects, precision) for n in specialists if n.embedder}
 
     def predict(self, frames: Sequence[np.ndarray], confidence: float | None = None) -> list[list[Detection]]:
         shown = CONFIDENCE if confidence is None else confidence
+        thresholds = [threshold for rule in self.rules.values() for threshold in rule.thresholds.values()]
         results = []
-        for base, claims in zip(*self.claims(frames, confidence), strict=True):
-            standing, accepted = arbitrate(base, claims, confidence)
+        for frame, base, claims in zip(frames, *self.claims(frames, min(LOOK_FROM, shown, *thresholds)), strict=True):
+            weighed = [self._weigh(frame, base, specialist, detections) for specialist, detections in claims]
+            standing, accepted = arbitrate(base, weighed, confidence)
             detections = [detection for detection in standing if detection.score >= shown] + accepted
             results.append(sorted(detections, key=lambda detection: -detection.score))
         return results
 
-    def claims(
-        self, frames: Sequence[np.ndarray], confidence: float | None
-    ) -> tuple[list[list[Detection]], list[Claims]]:
+    def claims(self, frames: Sequence[np.ndarray], lowest: float) -> tuple[list[list[Detection]], list[Claims]]:
         """For each frame, before arbitration: the expert's own detections, and each specialist's."""
-        thresholds = [threshold for rule in self.rules.values() for threshold in rule.thresholds.values()]
-        lowest = min(CONFIDENCE, *thresholds, 1 if confidence is None else confidence)
-        own = None if isinstance(self.expert, YoloExpert) else self.expert.predict(frames, lowest)
+        own = [] if isinstance(self.expert, YoloExpert) else self.expert.predict(frames, lowest)
         claims: list[Claims] = [[] for _ in frames]
         for _, host, guests in self.hosts:
             found = host.find(frames, lowest)
             if host is self.expert:
                 own = [first.named(host.classes) for first, *_ in found]
             for frame_claims, (_, *by_guest) in zip(claims, found, strict=True):
-                frame_claims += [
-                    (self.rules[n.weights], f.named(n.classes)) for n, f in zip(guests, by_guest, strict=True)
-                ]
-        return own or [], claims
+                frame_claims += [(n, f.named(n.classes)) for n, f in zip(guests, by_guest, strict=True)]
+        return own, claims
+
+    def _weigh(
+        self, frame: np.ndarray, base: list[Detection], specialist: Network, claims: list[Detection]
+    ) -> tuple[Arbitration, list[Detection]]:
+        rule = self.rules[specialist.weights]
+        if embedder := self.embedders.get(specialist.embedder or ""):
+            claims = reconsider(rule, claims, base, lambda claim: embedder.embed(frame, [claim.box])[0])
+        return rule, claims

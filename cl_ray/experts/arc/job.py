@@ -9,6 +9,7 @@ from torch import distributed
 
 from cl_ray.evaluation.scoring import score_expert
 from cl_ray.experts import load_expert
+from cl_ray.experts.arc.arbitration import Arbitration
 from cl_ray.experts.arc.calibration import calibrate, count_hits
 from cl_ray.experts.arc.depth import shallowest_enough
 from cl_ray.experts.arc.negatives import Negatives, screen
@@ -29,7 +30,7 @@ LOOK_ALIKE_FRAMES = 256
 
 
 def learn_specialist(session: Session, lesson: ClassLesson, rival: Network | None = None) -> Result:
-    objects, mode, depth = session.store.objects, lesson.specialist.arbitration, lesson.specialist.depth
+    objects, settings, depth = session.store.objects, lesson.specialist, lesson.specialist.depth
     labelled = replace(
         lesson.train, examples=[lesson.train.examples[i] for i in spread(len(lesson.train), LOOK_ALIKE_FRAMES)]
     )
@@ -44,14 +45,15 @@ def learn_specialist(session: Session, lesson: ClassLesson, rival: Network | Non
     negatives = Negatives()
     if lesson.negatives:
         scratch = Pending(objects.folder)
-        first = calibrate(trial(depth).save(scratch), scratch, "fitted", labelled, lesson.held_out)
+        fitted = settings.model_copy(update={"arbitration": "fitted"})
+        first = calibrate(trial(depth).save(scratch), scratch, fitted, labelled, lesson.held_out)
         expert = load_expert(lesson.base, scratch, [first])
         negatives = _agreed(session, screen(lesson.negatives, max(100, len(lesson.train)), expert, first.classes))
 
     branch, facts = _train(session, lesson, lesson.train.plus(negatives.train), depth)
     if session.rank:
         return {}
-    specialist = calibrate(branch.save(objects), objects, mode, labelled, lesson.held_out.plus(negatives.held_out))
+    specialist = calibrate(branch.save(objects), objects, settings, labelled, lesson.held_out.plus(negatives.held_out))
     metrics = {**report(specialist, objects, lesson, negatives), "depth": depth, "depth_trials": trials}
     if rival:
         metrics["replaced"] = score_expert(
@@ -69,7 +71,7 @@ def report(specialist: Network, objects: Objects, lesson: ClassLesson, negatives
         "precision": 100 * correct / max(1, found),
         "recall": 100 * correct / max(1, sum(h.objects for h in hits)),
         "false_alarms": found - correct,
-        "arbitration": specialist.arbitration,
+        **Arbitration.model_validate(specialist.arbitration).model_dump(include={"thresholds", "look_alikes"}),
     }
     if lesson.negatives:
         alarms = count_hits(expert, replace(split, examples=negatives.held_out), None).values()

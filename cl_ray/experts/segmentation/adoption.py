@@ -45,7 +45,7 @@ def adopt(location: str, expert: ExpertSettings, classes: tuple[str, ...] | None
     except RuntimeError as error:
         raise ConfigError(
             f"{location} does not fit {architecture['arch']} on {expert.encoder}. Set expert.arch, expert.encoder "
-            f"and expert.options to those it was trained with. First difference: {str(error).splitlines()[1].strip():.200}"
+            f"and expert.options to those it was trained with. First: {str(error).splitlines()[1].strip():.200}"
         ) from error
     weights = objects.put_tensors(segmenter.smp.state_dict())
     return Network(kind="smp", architecture=architecture, classes=classes, preprocessing=preprocessing, weights=weights)

@@ -1,0 +1,54 @@
+"""A second look at an object that the base and a specialist both claim.
+
+A specialist that has seen ambulances and few other vans learns "van". A frozen ImageNet network has seen many kinds,
+and how near it puts a crop to the class's own examples tells the two apart with no negatives at all.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+from torch import Tensor, nn
+
+from cl_ray import hardware
+from cl_ray.hub import cached_first
+from cl_ray.pixels import IMAGENET, Normalize, resize, to_batch
+from cl_ray.store import Objects
+
+PRETRAINED = "mobilenetv3_large_100.ra_in1k"
+CROP = (160, 160)
+
+
+class Embedder(nn.Module):
+    def __init__(self, weights: str, objects: Objects, precision: hardware.Precision = "auto") -> None:
+        super().__init__()
+        self.device = hardware.default_device()
+        self.dtype = hardware.inference_dtype(self.device, precision)
+        self.normalize, self.network = Normalize(**IMAGENET), _network(pretrained=False)
+        self.network.load_state_dict(objects.get_tensors(weights))
+        hardware.narrow(self.network, self.dtype)
+        hardware.channels_last(self.eval(), self.device)
+
+    @staticmethod
+    def store(objects: Objects) -> str:
+        return objects.put_tensors(cached_first(lambda: _network(pretrained=True), PRETRAINED).state_dict())
+
+    def forward(self, crops: Tensor) -> Tensor:
+        """uint8 (N, 3, 160, 160) to unit vectors (N, 1280)."""
+        return nn.functional.normalize(self.network(self.normalize(crops).to(self.dtype)).float())
+
+    @torch.inference_mode()
+    def embed(self, frame: np.ndarray, boxes: Sequence[Sequence[float]]) -> np.ndarray:
+        # One at a time, so that an object's score does not depend on how many others there are.
+        return np.concatenate([self(to_batch([crop(frame, box)]).to(self.device)).cpu().numpy() for box in boxes])
+
+
+def crop(frame: np.ndarray, box: Sequence[float]) -> np.ndarray:
+    left, top, right, bottom = (int(side) for side in box)
+    return resize(frame[top : bottom + 1, left : right + 1], CROP)
+
+
+def _network(pretrained: bool) -> Any:
+    return timm.create_model(PRETRAINED, pretrained=pretrained, num_classes=0)
