@@ -4,16 +4,19 @@ import sys
 
 import typer
 
-from cl_ray.cli import check, evaluate, learn, store
+from cl_ray.cli import check, demo, evaluate, learn, predict, sample, store
 from cl_ray.cli.console import err
 from cl_ray.errors import ClRayError
 
 COMMANDS = (
+    demo.demo,
     learn.train,
     learn.add_domain,
     learn.add_class,
     check.check,
     evaluate.evaluate,
+    predict.predict,
+    sample.sample,
     store.list_,
     store.history,
     store.promote,
