@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from cl_ray.distributed.learning import add_class as add_class
     from cl_ray.distributed.learning import add_domain as add_domain
     from cl_ray.distributed.learning import train as train
+    from cl_ray.distributed.predict import predict as predict
     from cl_ray.evaluation.evaluate import evaluate as evaluate
     from cl_ray.inference.model import Model
+    from cl_ray.inference.sampling import sample as sample
 
     load = Model
 
@@ -22,6 +24,8 @@ _PUBLIC = {
     "add_domain": "distributed.learning:add_domain",
     "add_class": "distributed.learning:add_class",
     "evaluate": "evaluation.evaluate:evaluate",
+    "predict": "distributed.predict:predict",
+    "sample": "inference.sampling:sample",
     "describe": "store.listing:describe",
     "history": "store.listing:history",
     "promote": "store.changes:promote",

@@ -61,7 +61,7 @@ def _joining(address: str) -> dict[str, Any]:
 
 @contextmanager
 def private_home() -> Iterator[dict[str, str]]:
-    """A HOME for Ray's processes that mirrors the real one, plus the one file that stops their cloud metadata probes."""
+    """A HOME for Ray's processes that mirrors the real one, plus the file that stops their cloud metadata probes."""
     real, marker = Path.home(), "ray_bootstrap_config.yaml"
     with tempfile.TemporaryDirectory(prefix="cl-ray-home-") as folder:
         # With a read-only home, Ray makes itself a token in the private one.

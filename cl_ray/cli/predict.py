@@ -1,0 +1,46 @@
+"""predict."""
+
+from typing import Annotated, Any
+
+import typer
+
+import cl_ray
+from cl_ray.cli.console import Json, StoreArgument, err, out, print_json, print_table
+
+Source = Annotated[
+    str, typer.Argument(metavar="SOURCE", help="An image, a video, a folder, a zip file, a URI or a stream's URL.")
+]
+Out = Annotated[str, typer.Option("--out", metavar="DIR", help="A folder or URI.")]
+Every = Annotated[float, typer.Option(metavar="SECONDS", help="Take one frame of a video in this many seconds.")]
+Seconds = Annotated[float | None, typer.Option(metavar="N", help="Stop each video or stream after this long.")]
+
+
+def predict(
+    store: StoreArgument,
+    source: Source,
+    folder: Out,
+    pictures: Annotated[bool, typer.Option("--pictures", help="Draw each image's answer on it.")] = False,
+    coco: Annotated[bool, typer.Option("--coco", help="Also write the boxes as COCO JSON.")] = False,
+    video: Annotated[bool, typer.Option(help="Write an annotated copy of each video.")] = True,
+    track: Annotated[bool, typer.Option("--track", help="Give each object in a video an id.")] = False,
+    tracker: Annotated[str, typer.Option(help="bytetrack, botsort or ocsort.")] = "bytetrack",
+    every: Every = 0,
+    seconds: Seconds = None,
+    domain: Annotated[str | None, typer.Option(help="Use this expert, and skip the router.")] = None,
+    confidence: Annotated[float | None, typer.Option(help="Replaces the detectors' own thresholds.")] = None,
+    precision: Annotated[str, typer.Option(help="auto or fp32.")] = "auto",
+    address: Annotated[str | None, typer.Option(help="Run on this Ray cluster.")] = None,
+    ray: Annotated[bool | None, typer.Option(help="Default: Ray for large inputs only.", show_default=False)] = None,
+    as_json: Json = False,
+) -> None:
+    """Predict images, videos or a stream into a Parquet table. A rerun does only what is left."""
+    options: dict[str, Any] = {"pictures": pictures, "video": video, "track": track, "tracker": tracker}
+    options |= {"every": every, "seconds": seconds, "domain": domain, "confidence": confidence, "precision": precision}
+    summary = cl_ray.predict(store, source, out=folder, coco=coco, address=address, ray=ray, **options)
+    if summary.errors:
+        err.print(f"{summary.errors:,} file(s) failed: see the error column. The first: {summary.first_error}")
+    if as_json:
+        return print_json(vars(summary))
+    print_table(("domain", "frames"), sorted(summary.domains.items()))
+    reused = f"; {summary.reused:,} of {summary.files:,} files were done already" if summary.reused else ""
+    return out.print(f"{summary.frames:,} frames, {summary.unknown:,} of them unknown{reused}: {summary.table}")

@@ -1,0 +1,96 @@
+"""Prediction over files: in this process when there is little to do, and through Ray Data when there is much."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from cl_ray import files
+from cl_ray.config import Resources, validate
+from cl_ray.data.frames import is_stream
+from cl_ray.distributed.capacity import Capacity, Share
+from cl_ray.distributed.runtime import connect
+from cl_ray.errors import ClRayError
+from cl_ray.inference.batch import Advance, Run, Summary
+from cl_ray.inference.inputs import Input, Options
+from cl_ray.inference.outputs import Outputs
+from cl_ray.store import StoreLocation
+
+LARGE = 512
+"""Frames. Fewer are done before Ray's workers would have loaded the model."""
+CPUS_PER_WORKER = 4
+"""Each worker holds a copy of the experts, so there are fewer of them than cores."""
+
+
+def predict(
+    store: StoreLocation,
+    source: str | os.PathLike[str],
+    *,
+    out: str | os.PathLike[str],
+    coco: bool = False,
+    address: str | None = None,
+    ray: bool | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Summary:
+    """Predict an image, a video, a stream or a folder into `out`. A rerun does only what is left.
+
+    `options` are those of `inference.inputs.Options`. Ray is used for an `address` or a large input, unless `ray` says.
+    """
+    run = Run(store, source, Outputs(files.locate(out)), validate(Options, options), coco)
+    if is_stream(run.source) and (ray or address):
+        raise ClRayError("A stream is predicted in this process. To run that on a cluster, use `cl-ray submit`.")
+
+    def work(chunks: list[list[Input]], advance: Advance) -> Iterator[tuple[Sequence[Input], str]]:
+        large = len(chunks) > 1 and sum(each.frames for chunk in chunks for each in chunk) >= LARGE
+        on_ray = bool(address or large) if ray is None else ray
+        return _on_ray(run, chunks, advance, address) if on_ray else run.here(chunks, advance)
+
+    return run.execute(work, progress)
+
+
+class Predictor:
+    """Reads, routes, batches by expert and writes, all in one actor: pixels never cross the object store."""
+
+    def __init__(self, store: str, outputs: Outputs, options: Options, share: Share) -> None:
+        self.arguments, self.share = (store, outputs, options), share
+        self.pipeline: Any = None
+
+    def __call__(self, item: dict[str, Any]) -> dict[str, Any]:
+        from cl_ray.distributed.worker import claim_hardware
+        from cl_ray.inference.pipeline import Pipeline
+
+        frames: list[int] = []
+        try:
+            if not self.pipeline:
+                claim_hardware(self.share)
+                self.pipeline = Pipeline(*self.arguments)
+            part, error = self.pipeline.run([Input(*each) for each in json.loads(item["chunk"])], frames.append), ""
+        except (ClRayError, OSError) as failure:  # Raised, it would reach the user inside Ray's traceback.
+            part, error = "", str(failure)
+        return {"index": item["index"], "part": part, "frames": len(frames), "error": error}
+
+
+def _on_ray(
+    run: Run, chunks: list[list[Input]], advance: Advance, address: str | None
+) -> Iterator[tuple[Sequence[Input], str]]:
+    with connect(address):
+        import ray.data
+
+        capacity = Capacity.of_cluster()
+        cpus = sum(node.cpus for node in capacity.nodes)
+        wanted = int(min(len(chunks), max(2, len(capacity.nodes), cpus // CPUS_PER_WORKER)))
+        share = capacity.share(Resources(), wanted, wanted)
+        items = [{"index": index, "chunk": json.dumps(chunk)} for index, chunk in enumerate(chunks)]
+        dataset = ray.data.from_items(items, override_num_blocks=len(items)).map(
+            Predictor,
+            fn_constructor_args=(run.store, run.outputs, run.options, share),
+            compute=ray.data.ActorPoolStrategy(size=max(1, min(wanted, capacity.room(share)))),
+            num_cpus=share.cpus,
+            num_gpus=share.gpus,
+        )
+        for done in dataset.iter_rows():
+            if done["error"]:
+                raise ClRayError(done["error"])
+            advance(done["frames"])
+            yield chunks[done["index"]], done["part"]

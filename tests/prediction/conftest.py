@@ -1,0 +1,14 @@
+import pytest
+
+from tests.prediction.footage import scene, write_images
+
+
+@pytest.fixture
+def photos(tmp_path):
+    frames = {"day9.png": scene("day", 1), "day10.jpg": scene("day", 2), "late/night.png": scene("night", 3)}
+    return write_images(tmp_path / "photos", frames)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
