@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cl_ray.cli import check, demo, evaluate, learn, predict, sample, store
+from cl_ray.cli import check, demo, evaluate, learn, predict, sample, store, submit
 from cl_ray.cli.console import err
 from cl_ray.errors import ClRayError
 
@@ -17,6 +17,7 @@ COMMANDS = (
     evaluate.evaluate,
     predict.predict,
     sample.sample,
+    submit.submit,
     store.list_,
     store.history,
     store.promote,
@@ -34,6 +35,7 @@ app = typer.Typer(
 )
 for _command in COMMANDS:
     app.command(_command.__name__.strip("_").replace("_", "-"))(_command)
+app.add_typer(submit.jobs, name="jobs")
 
 
 def main() -> None:

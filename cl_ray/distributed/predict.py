@@ -1,6 +1,7 @@
 """Prediction over files: in this process when there is little to do, and through Ray Data when there is much."""
 
 import json
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,11 +11,12 @@ from cl_ray.config import Resources, validate
 from cl_ray.data.frames import is_stream
 from cl_ray.distributed.capacity import Capacity, Share
 from cl_ray.distributed.runtime import connect
+from cl_ray.distributed.visibility import require_shared
 from cl_ray.errors import ClRayError
 from cl_ray.inference.batch import Advance, Run, Summary
 from cl_ray.inference.inputs import Input, Options
 from cl_ray.inference.outputs import Outputs
-from cl_ray.store import StoreLocation
+from cl_ray.store import Store, StoreLocation
 
 LARGE = 512
 """Frames. Fewer are done before Ray's workers would have loaded the model."""
@@ -77,6 +79,10 @@ def _on_ray(
     with connect(address):
         import ray.data
 
+        require_shared([Store(run.store).location, chunks[0][0].location], [run.outputs.root])
+        # Ray Data reports on its own, in bars and log lines, unless told.
+        logging.getLogger("ray.data").setLevel(logging.ERROR)
+        ray.data.DataContext.get_current().enable_progress_bars = False
         capacity = Capacity.of_cluster()
         cpus = sum(node.cpus for node in capacity.nodes)
         wanted = int(min(len(chunks), max(2, len(capacity.nodes), cpus // CPUS_PER_WORKER)))

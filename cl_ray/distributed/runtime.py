@@ -2,7 +2,9 @@
 
 import logging
 import os
+import re
 import secrets
+import socket
 import sys
 import tempfile
 import warnings
@@ -23,6 +25,8 @@ EMBEDDED = {
     # One machine is never preempted, and the watcher is a process more for each job.
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
 }
+# These name files or identities of this machine, which would mislead the AWS clients of another.
+_LOCAL_ONLY = re.compile(r"PROFILE|_FILE$|CA_BUNDLE|ROLE_|CONTAINER_|DATA_PATH")
 
 
 def cluster_address(address: str | None) -> str | None:
@@ -54,9 +58,21 @@ def connect(address: str | None = None, **embedded: Any) -> Iterator[None]:
 def _joining(address: str) -> dict[str, Any]:
     if "://" in address:
         raise ClRayError(f"{address} is not a cluster's HOST:PORT. To run through Ray Jobs, use `cl-ray submit`.")
-    # A submitted job brings its package along already.
-    shipped = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
-    return {"address": address, "runtime_env": None if shipped else {"py_modules": [str(Path(cl_ray.__file__).parent)]}}
+    if address != "auto":
+        host, _, port = address.rpartition(":")
+        try:  # Ray would keep trying for many minutes.
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        except (OSError, ValueError, OverflowError):
+            raise ClRayError(f"No Ray cluster answers at {address}. Give its head's HOST:PORT (6379).") from None
+    # A submitted job has brought its own.
+    submitted = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+    return {"address": address, "runtime_env": None if submitted else job_environment()}
+
+
+def job_environment() -> dict[str, Any]:
+    """What a cluster's workers get from this machine: the package, and the settings of object storage."""
+    names = [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_")) and not _LOCAL_ONLY.search(name)]
+    return {"py_modules": [str(Path(cl_ray.__file__).parent)], "env_vars": {name: os.environ[name] for name in names}}
 
 
 @contextmanager

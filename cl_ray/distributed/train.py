@@ -12,11 +12,13 @@ from cl_ray import files
 from cl_ray.config import Resources
 from cl_ray.distributed.capacity import Capacity, Share
 from cl_ray.distributed.runtime import connect
+from cl_ray.distributed.visibility import require_shared
 from cl_ray.errors import ClRayError
 from cl_ray.store import Store
 from cl_ray.training.curves import Curves
 from cl_ray.training.display import Display
 from cl_ray.training.jobs import Job, Result, blocked, saved_result
+from cl_ray.training.lesson import ClassLesson
 
 MOST_RUNS = 32
 """Each run has a controller process on the driver's node."""
@@ -38,6 +40,7 @@ class RayRunner(ExitStack):
         if jobs:
             self.enter_context(connect(self.address))
             Capacity.of_cluster().require(self.resources)
+            require_shared(read=[location for job in jobs for location in _some_inputs(job)])
 
     def run(self, jobs: Sequence[Job], store: Store) -> Iterator[tuple[Job, Result | ClRayError]]:
         if not jobs:
@@ -46,6 +49,7 @@ class RayRunner(ExitStack):
 
         from cl_ray.distributed.worker import Assignment, Board
 
+        require_shared(written=[store.location])
         here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
         board = Board.options(label_selector=here).remote()  # type: ignore[attr-defined]
         ended: queue.Queue[tuple[Job, Result | ClRayError]] = queue.Queue()
@@ -115,6 +119,14 @@ class RayRunner(ExitStack):
             posted = ray.get(assignment.board.outcome.remote(assignment.job.key))
             outcome = posted or f"{str(error).strip().splitlines()[-1]} A rerun resumes from the checkpoint."
         return ClRayError(outcome) if isinstance(outcome, str) else outcome
+
+
+def _some_inputs(job: Job) -> list[str]:
+    """One file from each place that the job reads."""
+    inputs = list(job.arguments.get("images", ())[:1])
+    if isinstance(lesson := job.arguments.get("lesson"), ClassLesson):
+        inputs += [lesson.train.examples[0].image, lesson.negatives]
+    return [location for location in inputs if isinstance(location, str)]
 
 
 def _trainer(assignment: Any, retries: int) -> Any:
