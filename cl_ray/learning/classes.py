@@ -8,7 +8,7 @@ from cl_ray.config import DataSpec, NewClass
 from cl_ray.data import hold_out, list_images
 from cl_ray.errors import ConfigError, DataError
 from cl_ray.learning.bases import choose_base, distinct, is_available, resized, stored_bases
-from cl_ray.learning.datasets import HELD_OUT_SHARE, Checked, checked
+from cl_ray.learning.datasets import HELD_OUT_SHARE, Checked
 from cl_ray.learning.steps import Identity, Plan, Step, is_gone, job_key, source_of
 from cl_ray.store import Network
 from cl_ray.store.records import digest_of
@@ -30,7 +30,7 @@ def plan_base(plan: Plan) -> Step:
 
 def plan_class(plan: Plan, name: str) -> Step:
     new = plan.config.new_class(name)
-    data = None if is_gone(new.data) else checked(new, "detection")
+    data = None if is_gone(new.data) else plan.checked(new)
     weights = plan.config.expert.weights
     given = choose_base(plan, weights, new.train) if weights and is_available(weights) else None
 
@@ -104,7 +104,7 @@ def _lesson(plan: Plan, name: str, new: NewClass, data: Checked, base: Network) 
     reported = dataset.val + dataset.test
     old = Split.of(dataset, reported or held) if len(dataset.classes) > 1 else None
     if new.base_data:
-        labelled = checked(DataSpec(data=new.base_data), "detection").dataset
+        labelled = plan.checked(DataSpec(data=new.base_data)).dataset
         old = Split.of(labelled, labelled.val + labelled.test or labelled.train)
     if old:
         shared = {

@@ -7,7 +7,7 @@ from cl_ray import files
 from cl_ray.config import Domain
 from cl_ray.errors import ConfigError, DataError
 from cl_ray.learning.bases import choose_base, is_available
-from cl_ray.learning.datasets import Checked, checked
+from cl_ray.learning.datasets import Checked
 from cl_ray.learning.parents import choose_parent
 from cl_ray.learning.steps import Identity, Plan, Step, is_gone, job_key, source_of
 from cl_ray.store import Network
@@ -28,7 +28,7 @@ def expert_kind(domain: Domain, task: str) -> str:
 def plan_domain(plan: Plan, name: str) -> Step:
     domain, task = plan.config.domain(name), plan.manifest.task
     kind = expert_kind(domain, task)
-    data = None if is_gone(domain.data) else checked(domain, task, labels_optional=bool(domain.adopt))
+    data = None if is_gone(domain.data) else plan.checked(domain, labels_optional=bool(domain.adopt))
     weights = domain.adopt or (domain.expert.weights if kind == "branch" else None)
     given = _read_weights(plan, domain, data) if weights and is_available(weights) and (data or kind != "smp") else None
 

@@ -13,7 +13,7 @@ from cl_ray.store import Manifest, Store
 from cl_ray.store.objects import Pending
 
 
-def make_plan(config: Config) -> Plan:
+def empty_plan(config: Config) -> Plan:
     store = Store(config.store)
     store.require_writable()
     if not (config.domains or config.new_classes):
@@ -23,8 +23,11 @@ def make_plan(config: Config) -> Plan:
     objects = Pending(store.objects.folder)
     manifest = store.manifest() if store.exists() else _first_manifest(config, objects)
     _check_against(manifest, config, store)
+    return Plan(config, store, manifest, objects)
 
-    plan = Plan(config, store, manifest, objects)
+
+def make_plan(config: Config) -> Plan:
+    plan = empty_plan(config)
     for name in _parents_first(config):
         plan.steps[name] = plan_domain(plan, name)
     if config.new_classes and not (config.domains or plan.live("domain")):

@@ -6,6 +6,7 @@ from typing import Any
 
 from cl_ray import files
 from cl_ray.config import Config, DataSpec
+from cl_ray.learning.datasets import Checked, checked
 from cl_ray.store import Entry, Manifest, Network, Store, Version
 from cl_ray.store.objects import Pending
 from cl_ray.store.records import Kind, digest_of
@@ -66,6 +67,9 @@ class Plan:
 
     def live(self, kind: Kind) -> dict[str, Version]:
         return self.store.live(self.manifest, kind)
+
+    def checked(self, spec: DataSpec, *, labels_optional: bool = False) -> Checked:
+        return checked(spec, self.manifest.task, labels_optional=labels_optional)
 
     def recall(self, name: str, kind: Kind, identity: Identity) -> Step:
         """A step that holds the matching stored version, or else the reason to learn."""

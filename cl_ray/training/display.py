@@ -45,11 +45,11 @@ class Display:
         self._bars.update(self._tasks[progress.job], completed=progress.step, total=progress.total + 0.5)
         self._show(progress.job, status, (progress.stage, 4 * progress.step // progress.total))
 
-    def finish(self, name: str, failed: bool) -> None:
+    def finish(self, name: str, failed: bool, status: str = "done") -> None:
         if not failed:
             self._bars.update(self._tasks[name], completed=1, total=1)
         self._bars.stop_task(self._tasks[name])
-        self._show(name, "failed" if failed else "done", "ended")
+        self._show(name, "failed" if failed else status, "ended")
 
     def _show(self, name: str, status: str, milestone: object) -> None:
         self._bars.update(self._tasks[name], status=status)
