@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from cl_ray.distributed.learning import add_domain as add_domain
     from cl_ray.distributed.learning import train as train
     from cl_ray.distributed.predict import predict as predict
+    from cl_ray.distributed.tune import tune as tune
     from cl_ray.evaluation.evaluate import evaluate as evaluate
     from cl_ray.inference.model import Model
     from cl_ray.inference.sampling import sample as sample
@@ -23,6 +24,7 @@ _PUBLIC = {
     "train": "distributed.learning:train",
     "add_domain": "distributed.learning:add_domain",
     "add_class": "distributed.learning:add_class",
+    "tune": "distributed.tune:tune",
     "evaluate": "evaluation.evaluate:evaluate",
     "predict": "distributed.predict:predict",
     "sample": "inference.sampling:sample",

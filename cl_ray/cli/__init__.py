@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cl_ray.cli import check, demo, evaluate, learn, predict, sample, store, submit
+from cl_ray.cli import check, demo, evaluate, learn, predict, sample, store, submit, tune
 from cl_ray.cli.console import err
 from cl_ray.errors import ClRayError
 
@@ -18,6 +18,7 @@ COMMANDS = (
     predict.predict,
     sample.sample,
     submit.submit,
+    tune.tune,
     store.list_,
     store.history,
     store.promote,

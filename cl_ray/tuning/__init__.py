@@ -1,0 +1,1 @@
+"""A sweep's space, search, record and report. `distributed.tune` runs its trials."""

@@ -1,0 +1,93 @@
+"""From a point to the job that `train` would run there, cut down to what a score needs."""
+
+from dataclasses import dataclass, field, replace
+
+from cl_ray.config import DataSpec
+from cl_ray.data import hold_out
+from cl_ray.errors import ConfigError, DataError
+from cl_ray.learning.classes import plan_class
+from cl_ray.learning.datasets import HELD_OUT_SHARE, Checked
+from cl_ray.learning.domains import plan_domain
+from cl_ray.learning.planning import empty_plan
+from cl_ray.learning.steps import Identity, Plan, Step, job_key
+from cl_ray.store import Network, Objects
+from cl_ray.store.records import Kind
+from cl_ray.training.jobs import Job
+from cl_ray.training.lesson import ClassLesson, Lesson
+from cl_ray.tuning.space import Space
+from cl_ray.tuning.trial import Point
+
+
+@dataclass(frozen=True)
+class _Afresh(Plan):
+    """Learns even what the store already holds, and reads each dataset once for all the trials."""
+
+    datasets: dict[str, Checked] = field(default_factory=dict)
+
+    def checked(self, spec: DataSpec, *, labels_optional: bool = False) -> Checked:
+        if (key := spec.model_dump_json(include=set(DataSpec.model_fields))) not in self.datasets:
+            self.datasets[key] = super().checked(spec, labels_optional=labels_optional)
+        return self.datasets[key]
+
+    def recall(self, name: str, kind: Kind, identity: Identity) -> Step:
+        return Step(name, kind, "tuned", identity=identity)
+
+
+class Planner:
+    """Reads the config's store, for the base or the parent that `train` would take, and never writes to it."""
+
+    def __init__(self, space: Space) -> None:
+        self.space, plan = space, empty_plan(space.config)
+        self._plan = _Afresh(plan.config, plan.store, plan.manifest, plan.objects)
+        self.task = plan.manifest.task
+
+    def job(self, point: Point) -> Job:
+        """Its key covers the settings, and the contents of the data and of the starting weights."""
+        plan, name = replace(self._plan, config=self.space.at(point), steps={}), self.space.target
+        step = _plan_class(plan, name) if self.space.is_class else _plan_domain(plan, name)
+        job = step.jobs["specialist" if self.space.is_class else "expert"]
+        lesson = _held_out_only(job.arguments["lesson"], name)
+        if lesson.base:
+            from cl_ray.experts.yolo.branch import first_layer
+            from cl_ray.experts.yolo.network import Detector
+
+            depth = (lesson.specialist if isinstance(lesson, ClassLesson) else lesson.expert).depth
+            if isinstance(depth, int):
+                first_layer(Detector(lesson.base.architecture), depth)
+        return replace(job, key=job_key(step.version_id), arguments={**job.arguments, "lesson": lesson, "rival": None})
+
+    def supply(self, job: Job, objects: Objects) -> None:
+        """Copy the weights that a job starts from."""
+        start, base = job.arguments.get("start"), job.arguments["lesson"].base
+        for network in filter(None, (base, start and Network.model_validate(start["network"]))):
+            objects.put(self._plan.objects.get(network.weights))
+
+
+def _plan_class(plan: Plan, name: str) -> Step:
+    if plan.config.domains and not (plan.config.expert.weights or plan.live("domain")):
+        first = next(iter(plan.config.domains))  # It brings the base.
+        plan.steps[first] = plan_domain(plan, first)
+    return plan_class(plan, name)
+
+
+def _plan_domain(plan: Plan, name: str) -> Step:
+    domain = plan.config.domain(name)
+    if domain.adopt:
+        raise ConfigError(f"{name} adopts a finished model, so there is nothing to tune.")
+    if domain.init in plan.config.domains and domain.init not in plan.live("domain"):
+        raise ConfigError(f"{name} starts from {domain.init}, which {plan.store} lacks. Run `cl-ray train` first.")
+    return plan_domain(plan, name)
+
+
+def _held_out_only(lesson: Lesson | ClassLesson, name: str) -> Lesson | ClassLesson:
+    """Frames whose scores get reported must not choose the settings."""
+    if isinstance(lesson, ClassLesson):
+        return replace(lesson, reported=replace(lesson.reported, examples=[]), base_data=None)
+    examples = {example.sample: example for example in lesson.train.examples if example.sample}
+    train, held = (
+        replace(lesson.train, examples=[examples[sample] for sample in samples])
+        for samples in hold_out(list(examples), HELD_OUT_SHARE)
+    )
+    if not held:
+        raise DataError(f"{name} has too few training images to hold any out for a sweep.")
+    return replace(lesson, train=train, validation=held)
