@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from cl_ray.evaluation.evaluate import evaluate as evaluate
     from cl_ray.inference.model import Model
     from cl_ray.inference.sampling import sample as sample
+    from cl_ray.serving.command import serve as serve
 
     load = Model
 
@@ -28,6 +29,7 @@ _PUBLIC = {
     "evaluate": "evaluation.evaluate:evaluate",
     "predict": "distributed.predict:predict",
     "sample": "inference.sampling:sample",
+    "serve": "serving.command:serve",
     "describe": "store.listing:describe",
     "history": "store.listing:history",
     "promote": "store.changes:promote",

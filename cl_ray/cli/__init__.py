@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cl_ray.cli import check, demo, evaluate, learn, predict, sample, store, submit, tune
+from cl_ray.cli import check, demo, evaluate, learn, predict, sample, serve, store, submit, tune
 from cl_ray.cli.console import err
 from cl_ray.errors import ClRayError
 
@@ -17,6 +17,7 @@ COMMANDS = (
     evaluate.evaluate,
     predict.predict,
     sample.sample,
+    serve.serve,
     submit.submit,
     tune.tune,
     store.list_,

@@ -1,0 +1,31 @@
+"""The Serve application: routers and their reconciler. The experts are applications of their own."""
+
+from ray import serve
+
+from cl_ray.config.serve import ServeSettings
+from cl_ray.serving.access import Access
+from cl_ray.serving.apps import lifecycle
+from cl_ray.serving.reconciler import Reconciler
+from cl_ray.serving.refusals import RETRY_SECONDS
+from cl_ray.serving.router import Router
+
+SPARE_REQUESTS = 4
+"""Room beyond a router's predictions, for `/healthz`, `/metrics` and refusals. Serve's proxy sheds a greater flood,
+at a fraction of the cost."""
+
+
+def bind(store: str, settings: ServeSettings) -> serve.Application:
+    access = Access.from_environment()
+    access.require_for(settings.host)
+    shared = {"ray_actor_options": {"num_cpus": 0}, "max_constructor_retry_count": 3, **lifecycle(settings)}
+    reconciler = serve.deployment(Reconciler, max_ongoing_requests=10_000, **shared)
+    router = serve.deployment(
+        serve.ingress()(Router),
+        num_replicas=settings.routers,
+        max_ongoing_requests=settings.max_requests + SPARE_REQUESTS,
+        max_queued_requests=settings.max_requests * settings.routers,
+        backpressure_config={"retry_after_s": RETRY_SECONDS},
+        max_surge_percent=100,
+        **shared,
+    )
+    return router.bind(reconciler.bind(store, settings), settings, access)

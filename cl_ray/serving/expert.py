@@ -1,0 +1,88 @@
+"""The deployment that answers for one domain."""
+
+import asyncio
+from functools import partial
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import ray
+from ray import serve
+
+from cl_ray.config.serve import ReplicaSettings
+from cl_ray.data import read_image
+from cl_ray.experts import load_expert, specialists_for
+from cl_ray.experts.base import in_groups
+from cl_ray.hardware import default_device
+from cl_ray.serving.lanes import Lanes
+from cl_ray.serving.messages import Answer, Recipe
+from cl_ray.store import Store
+
+MOST_SHARED_CORES = 8
+GPU_BATCH = 8
+
+
+class Job(NamedTuple):
+    frame: np.ndarray
+    confidence: float | None
+    alone: bool
+
+
+class Expert:
+    async def __init__(self, location: str, recipe: Recipe, settings: ReplicaSettings) -> None:  # type: ignore[misc]
+        store = Store(location)
+        version = store.version(recipe.digest)
+        if version.router_part:
+            # A damaged part must fail this version here, before any router tries it.
+            store.objects.get(version.router_part)
+        network = version.networks[0]
+        specialists = specialists_for(network, [store.version(digest) for digest in recipe.class_digests])
+        self._expert = load_expert(network, store.objects, specialists, settings.precision)
+
+        on_cpu = default_device().type == "cpu"
+        cores = max(1, int(settings.cpus or min(_node_cpus(), MOST_SHARED_CORES))) if on_cpu else 1
+        self._lanes = Lanes(cores)
+
+        # No request waits for company: a batch is whatever queued up while the last one ran.
+        @serve.batch(
+            max_batch_size=settings.batch_size or (1 if on_cpu else GPU_BATCH),
+            batch_wait_timeout_s=0,
+            max_concurrent_batches=cores,
+        )
+        async def batched(jobs: list[Job]) -> list[Answer | Exception]:
+            return await self._lanes.run(partial(self._run, jobs), alone=all(job.alone for job in jobs))
+
+        self._batched = batched
+        # The first frame pays for the choice of kernels, and shows that the version works.
+        await self._lanes.run(partial(self._answer, [Job(np.zeros((360, 480, 3), np.uint8), None, True)]), alone=False)
+
+    async def classes(self) -> tuple[str, ...]:
+        return self._expert.classes
+
+    async def predict(self, image: bytes, confidence: float | None, alone: bool) -> Answer:
+        """`alone` says that the router holds no other request. A bad image fails here, before it joins a batch."""
+        outcome = await self._batched(Job(await asyncio.to_thread(read_image, image), confidence, alone))
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def _run(self, jobs: list[Job]) -> list[Answer | Exception]:
+        """A batch that fails, as for lack of memory, runs again frame by frame, so that only the culprit fails."""
+        try:
+            return list(in_groups(jobs, lambda job: job.confidence, self._answer))
+        except Exception as error:
+            return [error] if len(jobs) == 1 else [self._run([job])[0] for job in jobs]
+
+    def _answer(self, jobs: list[Job]) -> list[Answer]:
+        results = self._expert.predict([job.frame for job in jobs], jobs[0].confidence)
+        return [
+            Answer(*job.frame.shape[1::-1], mask=cv2.imencode(".png", result)[1].tobytes())
+            if isinstance(result, np.ndarray)
+            else Answer(*job.frame.shape[1::-1], detections=result)
+            for job, result in zip(jobs, results, strict=True)
+        ]
+
+
+def _node_cpus() -> float:
+    here = ray.get_runtime_context().get_node_id()
+    return next(node["Resources"].get("CPU", 1) for node in ray.nodes() if node["NodeID"] == here)

@@ -1,0 +1,90 @@
+"""The one deployment that knows what is in service. Routers carry on without it while it restarts."""
+
+import asyncio
+import logging
+import time
+from dataclasses import replace
+from typing import Any
+
+from prometheus_client import Metric
+from ray import serve
+
+from cl_ray.config.serve import ServeSettings
+from cl_ray.inference.routing import Cameras
+from cl_ray.results import Route
+from cl_ray.serving import apps
+from cl_ray.serving.messages import Report, Service
+from cl_ray.serving.rollout import Rollout
+
+SILENCE_SECONDS = 15
+"""A router that has not reported for this long is gone."""
+
+logger = logging.getLogger("ray.serve")
+
+
+class Reconciler:
+    async def __init__(self, store: str, settings: ServeSettings) -> None:  # type: ignore[misc]
+        self._rollout = Rollout(store, settings)
+        self._cameras = Cameras()
+        self._service: Service | None = None
+        self._reports: dict[str, tuple[float, Report]] = {}
+        self._draining = False
+        self._born = time.monotonic()
+        self._following = asyncio.create_task(self._follow(settings.poll_seconds))
+
+    async def service(self) -> Service | None:
+        """None until every domain has first started or failed: a router among some of them would answer wrongly."""
+        return self._service and replace(self._service, draining=self._draining)
+
+    async def sync(self, router: str, report: Report) -> tuple[Service | None, list[Metric]]:
+        """Take a router's report, and give it what is in service and the other routers' metrics."""
+        offered = {release.app for release in self._service.releases.values()} if self._service else set()
+        self._reports[router] = time.monotonic(), replace(report, apps=report.apps | offered)
+        others = [family for name, other in self._routers().items() if name != router for family in other.metrics]
+        return await self.service(), others
+
+    async def steady(self, camera: str, route: Route, domains: list[str]) -> Route:
+        """A camera's frames reach any router, so its history is kept here."""
+        return self._cameras.steady(camera, route, domains)
+
+    async def drain(self) -> None:
+        """Have the routers refuse new requests, and wait until they have answered the rest."""
+        self._draining = True
+        while not all(report.drained for report in self._routers().values()):
+            await asyncio.sleep(0.1)
+
+    async def __del__(self) -> None:
+        """When the whole application is deleted, its experts go too, once the routers have finished with them."""
+        self._following.cancel()
+        own = serve.get_replica_context().app_name
+        while own in (status := await _status()) and status[own].status == "DELETING":
+            if status[own].deployments.keys() == {"Reconciler"}:
+                return apps.delete_all_but(set(), status)
+            await asyncio.sleep(0.5)
+        return None
+
+    def _routers(self) -> dict[str, Report]:
+        self._reports = {name: r for name, r in self._reports.items() if time.monotonic() - r[0] < SILENCE_SECONDS}
+        return {name: report for name, (_, report) in self._reports.items()}
+
+    async def _follow(self, seconds: float) -> None:
+        while True:
+            try:
+                await self._step()
+            except Exception:
+                logger.exception("The experts could not be brought into step with the store; trying again.")
+            await asyncio.sleep(seconds if self._service and not self._service.starting else min(seconds, 0.5))
+
+    async def _step(self) -> None:
+        status = await _status()
+        service = await asyncio.to_thread(self._rollout.step, status)
+        if self._service or not set(service.starting) - service.releases.keys() - service.problems.keys():
+            self._service = service
+        # A new reconciler does not know what the routers use until they have all had time to report.
+        if time.monotonic() - self._born > SILENCE_SECONDS:
+            used = (report.apps for report in self._routers().values())
+            apps.delete_all_but(self._rollout.needed().union(*used), status)
+
+
+async def _status() -> dict[str, Any]:
+    return (await asyncio.to_thread(serve.status)).applications

@@ -1,0 +1,101 @@
+"""What the API answers."""
+
+import asyncio
+import base64
+from urllib.parse import quote
+
+import cv2
+from fastapi import Response
+from pydantic import BaseModel, ConfigDict
+
+from cl_ray.config import Task
+from cl_ray.data import draw_boxes, palette, read_image
+from cl_ray.results import Detection, Route
+from cl_ray.serving.messages import Answer, Release, Service
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Prediction(Body):
+    domain: str
+    """The domain whose expert answered."""
+    unknown: bool
+    """The frame is unlike every domain."""
+    scores: dict[str, float]
+    """The distance to each domain; the lowest is the nearest. Empty when the domain was forced."""
+    version: str
+    """Of the expert that answered."""
+    specialists: dict[str, str]
+    """The version of each new class."""
+    classes: tuple[str, ...]
+    """The expert's class names."""
+    width: int
+    """Of the upright image."""
+    height: int
+    """Of the upright image."""
+    mask: str | None
+    """Segmentation: a greyscale PNG in base64, whose values are indices into `classes`."""
+    detections: list[Detection] | None
+    """Detection: each has `label`, `score`, and `box` as x1, y1, x2, y2 in the image's pixels."""
+
+
+class Domain(Body):
+    name: str
+    version: str
+    specialists: dict[str, str]
+    classes: tuple[str, ...]
+    replicas: int
+
+
+class Domains(Body):
+    task: Task
+    """`segmentation` or `detection`."""
+    revision: int
+    """The store's newest revision that was read."""
+    domains: list[Domain]
+    """Those in service, each with `name`, `version`, `specialists`, `classes` and `replicas`."""
+    starting: list[str]
+    """Domains whose live version is starting."""
+    problems: dict[str, str]
+    """For each domain whose live version cannot start, why."""
+    store_problem: str | None
+    """Why the store cannot be read at present."""
+    colors: dict[str, list[int]]
+    """Red, green and blue for each class."""
+
+
+def as_json(route: Route, release: Release, answer: Answer) -> Response:
+    mask = base64.b64encode(answer.mask).decode() if answer.mask else None
+    source = {"version": release.version, "specialists": release.specialists, "classes": release.classes}
+    body = Prediction.model_validate(vars(route) | source | vars(answer) | {"mask": mask})
+    return Response(body.model_dump_json(), media_type="application/json", headers=_headers(route, release))
+
+
+async def as_png(route: Route, release: Release, answer: Answer, image: bytes) -> Response:
+    """The mask, or the image with its detections drawn."""
+    png = answer.mask or await asyncio.to_thread(_drawn, image, answer.detections or [])
+    return Response(png, media_type="image/png", headers=_headers(route, release))
+
+
+def listing(task: Task, service: Service) -> Domains:
+    domains = [
+        Domain(
+            name=name, version=r.version, specialists=r.specialists, classes=r.classes, replicas=service.replicas[name]
+        )
+        for name, r in service.releases.items()
+    ]
+    classes = sorted({name for domain in domains for name in domain.classes})
+    colors = dict(zip(classes, palette(classes).tolist(), strict=True))
+    return Domains.model_validate(vars(service) | {"task": task, "domains": domains, "colors": colors})
+
+
+def _headers(route: Route, release: Release) -> dict[str, str]:
+    return {"X-Domain": quote(route.domain), "X-Version": release.version, "X-Unknown": str(route.unknown).lower()}
+
+
+def _drawn(image: bytes, found: list[Detection]) -> bytes:
+    captions = [f"{one.label} {one.score:.2f}" for one in found]
+    picture = draw_boxes(read_image(image), [one.box for one in found], [one.label for one in found], captions)
+    return cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes()
