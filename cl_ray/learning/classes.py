@@ -39,7 +39,7 @@ def plan_class(plan: Plan, name: str) -> Step:
     }
     inputs = ({"data": data.report.fingerprint} if data else {}) | ({"weights": given.weights} if given else {})
     if new.negatives and not is_gone(new.negatives):
-        inputs["negatives"] = _fingerprint(new.negatives)
+        inputs["negatives"] = fingerprint_images(new.negatives)
     step = plan.recall(name, "class", Identity(settings, inputs))
     if step.known and not (data and step.known == plan.live("class").get(name)):
         return step
@@ -118,7 +118,7 @@ def _lesson(plan: Plan, name: str, new: NewClass, data: Checked, base: Network) 
     return ClassLesson(split(rest), split(held), split(reported), base, new.specialist, new.train, new.negatives, old)
 
 
-def _fingerprint(location: str) -> str:
+def fingerprint_images(location: str) -> str:
     digest = hashlib.sha256()
     for file in list_images(location):
         with files.stream(file) as content:

@@ -89,9 +89,14 @@ def _nearest(plan: Plan, candidates: dict[str, Version], lesson: Lesson) -> str:
     if len(candidates) == 1:
         return next(iter(candidates))
     from cl_ray.routers import load_router
-    from cl_ray.routers.base import spread
 
     router = load_router(plan.manifest.router, plan.objects, candidates)
     assert router
+    return nearest_domain(router, lesson)
+
+
+def nearest_domain(router: Any, lesson: Lesson) -> str:
+    from cl_ray.routers.base import spread
+
     frames = map(lesson.train.image, spread(len(lesson.train), PROBE_FRAMES))
     return router.domains[np.mean([router.distances(frame) for frame in frames], axis=0).argmin()]

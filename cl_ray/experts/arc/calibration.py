@@ -1,7 +1,7 @@
 """Fitting a specialist's arbitration to held-out frames, and counting its hits and false alarms."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -83,10 +83,14 @@ def look_alikes(
 
 
 def count_hits(expert: Expert, split: Split, confidence: float | None) -> dict[str, Hits]:
-    rows: dict[str, list[tuple[float, bool]]] = {label: [] for label in split.classes}
+    return match(_answers(expert, split, confidence), split.classes)
+
+
+def match(answers: Iterable[tuple[Boxes, Sequence[Detection]]], classes: Sequence[str]) -> dict[str, Hits]:
+    rows: dict[str, list[tuple[float, bool]]] = {label: [] for label in classes}
     objects: Counter[str] = Counter()
-    for truth, detections in _answers(expert, split, confidence):
-        for index, label in enumerate(split.classes):
+    for truth, detections in answers:
+        for index, label in enumerate(classes):
             own, found = truth.labels == index, [detection for detection in detections if detection.label == label]
             skipped = (truth.crowd | truth.difficult)[own]
             objects[label] += int((~skipped).sum())

@@ -79,7 +79,12 @@ def score_branch(branch: Branch, objects: Objects, split: Split) -> float:
     return score_expert(YoloExpert(branch.save(scratch), scratch), split)["map"]
 
 
-def train(session: Session, lesson: Lesson, start: Network | None) -> tuple[Network, Result]:
+def train(
+    session: Session,
+    lesson: Lesson,
+    start: Network | None,
+    objective: Callable[[Branch, Objects], nn.Module] = Objective,
+) -> tuple[Network, Result]:
     """A condition's expert: a branch for the classes that its data labels. The frozen base keeps all the others."""
     assert lesson.base
     objects, settings = session.store.objects, lesson.settings
@@ -88,5 +93,5 @@ def train(session: Session, lesson: Lesson, start: Network | None) -> tuple[Netw
     if start and start.base:
         branch.inherit(Branch.load(start, objects))
     schedule = Schedule.of(settings, len(lesson.train), CONDITION_LEARNING_RATE, epochs=EPOCHS)
-    facts = fit_branch(session, branch, (lesson.train, lesson.validation), settings, schedule)
+    facts = fit_branch(session, branch, (lesson.train, lesson.validation), settings, schedule, objective=objective)
     return branch.save(objects), facts
