@@ -7,6 +7,7 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cl_ray.distributed.compare import compare as compare
     from cl_ray.distributed.learning import add_class as add_class
     from cl_ray.distributed.learning import add_domain as add_domain
     from cl_ray.distributed.learning import train as train
@@ -27,6 +28,7 @@ _PUBLIC = {
     "add_class": "distributed.learning:add_class",
     "tune": "distributed.tune:tune",
     "evaluate": "evaluation.evaluate:evaluate",
+    "compare": "distributed.compare:compare",
     "predict": "distributed.predict:predict",
     "sample": "inference.sampling:sample",
     "serve": "serving.command:serve",

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cl_ray.cli import check, demo, evaluate, learn, predict, sample, serve, store, submit, tune
+from cl_ray.cli import check, compare, demo, evaluate, learn, predict, sample, serve, store, submit, tune
 from cl_ray.cli.console import err
 from cl_ray.errors import ClRayError
 
@@ -15,6 +15,7 @@ COMMANDS = (
     learn.add_class,
     check.check,
     evaluate.evaluate,
+    compare.compare,
     predict.predict,
     sample.sample,
     serve.serve,

@@ -1,0 +1,1 @@
+"""The papers' methods and ours, trained with equal budgets and scored on the same frames."""

@@ -1,0 +1,47 @@
+"""Marking single frames: to find the worst ones, and for precision and recall."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cl_ray.evaluation.metrics import MaskMetric
+from cl_ray.experts.arc.calibration import match
+from cl_ray.experts.base import Answer
+from cl_ray.experts.boxes import CONFIDENCE
+
+
+class Mark(NamedTuple):
+    quality: float
+    """The frame's mIoU, or the F1 of its boxes."""
+    correct: int = 0
+    found: int = 0
+    objects: int = 0
+    labels: tuple[str, ...] = ()
+    """Of all that was reported, whether or not the data labels such things."""
+
+
+def reported(answer: Answer, thresholds: Mapping[str, float]) -> Answer:
+    """What a user sees of an answer that holds the doubtful detections too."""
+    if isinstance(answer, np.ndarray):
+        return answer
+    return [found for found in answer if found.score >= thresholds.get(found.label, CONFIDENCE)]
+
+
+def mark(truth: Any, classes: Sequence[str], answer: Answer, answer_classes: Sequence[str]) -> Mark:
+    if isinstance(answer, np.ndarray):
+        metric = MaskMetric(classes)
+        metric.add(truth, answer, answer_classes)
+        return Mark(metric.result()["miou"])
+    hits = match([(truth, answer)], classes).values()
+    correct, found = sum(int(h.correct.sum()) for h in hits), sum(len(h.correct) for h in hits)
+    objects = sum(h.objects for h in hits)
+    quality = 200 * correct / (found + objects) if found + objects else 100.0
+    return Mark(quality, correct, found, objects, tuple(detection.label for detection in answer))
+
+
+def box_counts(marks: Sequence[Mark]) -> dict[str, Any]:
+    correct, found, objects = np.sum([(each.correct, each.found, each.objects) for each in marks], 0).tolist()
+    labels = Counter(label for each in marks for label in each.labels)
+    return {"precision": 100 * correct / max(1, found), "recall": 100 * correct / max(1, objects), "boxes": labels}

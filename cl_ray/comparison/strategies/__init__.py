@@ -1,0 +1,1 @@
+"""Baselines that change what the one training loop minimises, or what it is fed."""
