@@ -2,26 +2,14 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from cl_ray.resizing import fit_size as fit_size
+from cl_ray.resizing import resize as resize
+
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
-
-
-def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """To (width, height), without aliasing. Exact halvings first: OpenCV does those many times faster."""
-    while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:
-        height, width = image.shape[0] // 2, image.shape[1] // 2
-        image = cv2.resize(image[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
-    return image if image.shape[1::-1] == size else cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
-
-
-def fit_size(size: Sequence[int], long_side: int) -> tuple[int, int]:
-    """The (width, height) of the same shape whose long side is `long_side`."""
-    scale = long_side / max(size)
-    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
 def to_batch(images: Sequence[np.ndarray]) -> Tensor:

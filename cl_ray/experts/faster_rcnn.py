@@ -16,10 +16,11 @@ from cl_ray.config import ExpertSettings
 from cl_ray.errors import ConfigError
 from cl_ray.evaluation.scoring import score_expert
 from cl_ray.experts.base import inherit_rows
-from cl_ray.experts.boxes import CONFIDENCE, Found, Letterbox
+from cl_ray.experts.boxes import CONFIDENCE, Found
 from cl_ray.experts.segmentation.network import check_encoder, normalization
 from cl_ray.hub import cached_first
 from cl_ray.pixels import to_batch
+from cl_ray.resizing import Letterbox
 from cl_ray.results import Detection
 from cl_ray.store import Network, Objects
 from cl_ray.store.objects import Pending
@@ -76,7 +77,7 @@ class FasterRcnnExpert:
             (output,) = self.model(list(to_batch([letterbox.image]).to(hardware.default_device()) / 255))
             found = Found(output["boxes"], output["scores"], output["labels"] - 1)
             found = found.pick(found.scores >= (CONFIDENCE if confidence is None else confidence))
-            results.append(letterbox.to_frame(found).named(self.classes))
+            results.append(found.to_frame(letterbox).named(self.classes))
         return results
 
 

@@ -1,11 +1,11 @@
-"""Who gets an object that both the base and a specialist claim."""
+"""Who gets an object that both the base and a specialist claim. It needs only numpy: exports carry a copy."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Literal
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel
 
 from cl_ray.results import Detection
 
@@ -19,10 +19,11 @@ FLOOR = 0.1
 """What is left of the score of an object that looks nothing like the class."""
 
 
-class Likeness(BaseModel, frozen=True):
+@dataclass(frozen=True)
+class Likeness:
     """What a class's objects look like."""
 
-    prototype: tuple[float, ...]
+    prototype: Sequence[float]
     line: float
     """The cosine similarity to the prototype at which a score is about halved."""
     softness: float
@@ -41,14 +42,23 @@ class Likeness(BaseModel, frozen=True):
         return FLOOR + (1 - FLOOR) * (1 + float(np.tanh(margin / 2))) / 2
 
 
-class Arbitration(BaseModel, frozen=True):
+@dataclass(frozen=True)
+class Arbitration:
     mode: Literal["fitted", "veto", "none"]
     thresholds: dict[str, float]
     """For each new class, the score from which it is reported."""
-    look_alikes: dict[str, tuple[str, ...]] = {}
+    look_alikes: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each new class, what the base calls it. Any other class that the base is sure of rules it out."""
-    likeness: dict[str, Likeness] = {}
+    likeness: dict[str, Likeness] = field(default_factory=dict)
     """For the classes that have look-alikes."""
+
+    @classmethod
+    def from_json(cls, fields: Any) -> "Arbitration":
+        likeness = {label: Likeness(**each) for label, each in fields.get("likeness", {}).items()}
+        return cls(**{**fields, "likeness": likeness})
+
+    def to_json(self) -> dict[str, Any]:
+        return json.loads(json.dumps(asdict(self)))
 
     def rules_out(self, label: str, rival: Detection) -> bool:
         if self.mode == "none" or rival.score < SURE:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,13 +42,13 @@ def calibrate(
     """`labelled` shows what the class looks like to frozen networks, so training frames do for that."""
 
     def ruled(rule: Arbitration) -> Network:
-        return specialist.model_copy(update={"arbitration": rule.model_dump(mode="json")})
+        return specialist.model_copy(update={"arbitration": rule.to_json()})
 
     rule = Arbitration(mode=settings.arbitration, thresholds=dict.fromkeys(specialist.classes, CONFIDENCE))
     if rule.mode != "fitted":
         return ruled(rule)
     alike, disputed = look_alikes(load_expert(specialist.root, objects), labelled)
-    rule = rule.model_copy(update={"look_alikes": alike})
+    rule = replace(rule, look_alikes=alike)
     if settings.second_look and (
         disputed := {n: boxes for n, boxes in disputed.items() if len(boxes) >= FEWEST_DISPUTED}
     ):
@@ -55,9 +56,9 @@ def calibrate(
         embedder = Embedder(weights, objects)
         seen = {n: [embedder.embed(labelled.image(i), [box])[0] for i, box in boxes] for n, boxes in disputed.items()}
         likeness = {label: Likeness.of(np.stack(rows), settings.second_look) for label, rows in seen.items()}
-        rule = rule.model_copy(update={"likeness": likeness})
+        rule = replace(rule, likeness=likeness)
     hits = count_hits(load_expert(specialist.root, objects, [ruled(rule)]), held_out, LOWEST_THRESHOLD)
-    return ruled(rule.model_copy(update={"thresholds": {label: best_threshold(h) for label, h in hits.items()}}))
+    return ruled(replace(rule, thresholds={label: best_threshold(h) for label, h in hits.items()}))
 
 
 def look_alikes(

@@ -33,7 +33,7 @@ class WithSpecialists:
             _, host, guests = next(entry for entry in self.hosts if entry[0] == specialist.base)
             host.attach(specialist)
             guests.append(specialist)
-        self.rules = {n.weights: Arbitration.model_validate(n.arbitration) for n in specialists}
+        self.rules = {n.weights: Arbitration.from_json(n.arbitration) for n in specialists}
         self.embedders = {n.embedder: Embedder(n.embedder, objects, precision) for n in specialists if n.embedder}
 
     def predict(self, frames: Sequence[np.ndarray], confidence: float | None = None) -> list[list[Detection]]:

@@ -64,14 +64,15 @@ def learn_specialist(session: Session, lesson: ClassLesson, rival: Network | Non
 
 def report(specialist: Network, objects: Objects, lesson: ClassLesson, negatives: Negatives) -> dict[str, Any]:
     expert, split = load_expert(lesson.base, objects, [specialist]), lesson.reported or lesson.held_out
-    hits = count_hits(expert, split, None).values()
+    rule, hits = Arbitration.from_json(specialist.arbitration), count_hits(expert, split, None).values()
     correct, found = sum(int(h.correct.sum()) for h in hits), sum(len(h.correct) for h in hits)
     metrics = score_expert(expert, split) | {
         "scored_on": "validation" if lesson.reported else "held-out",
         "precision": 100 * correct / max(1, found),
         "recall": 100 * correct / max(1, sum(h.objects for h in hits)),
         "false_alarms": found - correct,
-        **Arbitration.model_validate(specialist.arbitration).model_dump(include={"thresholds", "look_alikes"}),
+        "thresholds": rule.thresholds,
+        "look_alikes": rule.look_alikes,
     }
     if lesson.negatives:
         alarms = count_hits(expert, replace(split, examples=negatives.held_out), None).values()

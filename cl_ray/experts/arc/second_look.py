@@ -14,7 +14,8 @@ from torch import Tensor, nn
 
 from cl_ray import hardware
 from cl_ray.hub import cached_first
-from cl_ray.pixels import IMAGENET, Normalize, resize, to_batch
+from cl_ray.pixels import IMAGENET, Normalize, to_batch
+from cl_ray.resizing import crop
 from cl_ray.store import Objects
 
 PRETRAINED = "mobilenetv3_large_100.ra_in1k"
@@ -42,12 +43,8 @@ class Embedder(nn.Module):
     @torch.inference_mode()
     def embed(self, frame: np.ndarray, boxes: Sequence[Sequence[float]]) -> np.ndarray:
         # One at a time, so that an object's score does not depend on how many others there are.
-        return np.concatenate([self(to_batch([crop(frame, box)]).to(self.device)).cpu().numpy() for box in boxes])
-
-
-def crop(frame: np.ndarray, box: Sequence[float]) -> np.ndarray:
-    left, top, right, bottom = (int(side) for side in box)
-    return resize(frame[top : bottom + 1, left : right + 1], CROP)
+        images = (to_batch([crop(frame, box, CROP)]) for box in boxes)
+        return np.concatenate([self(image.to(self.device)).cpu().numpy() for image in images])
 
 
 def _network(pretrained: bool) -> Any:

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from cl_ray import hardware
 from cl_ray.experts.base import in_groups
 from cl_ray.experts.segmentation.network import Segmenter
-from cl_ray.pixels import fit_size, resize, to_batch
+from cl_ray.pixels import to_batch
+from cl_ray.resizing import fit_size, fit_stride, resize
 from cl_ray.store import Network, Objects
 
 LARGEST_LOGITS = 2048
@@ -38,11 +39,7 @@ class SegmentationExpert:
         return in_groups(frames, id if self.device.type == "cpu" else np.shape, self._masks)
 
     def input_size(self, width: int, height: int) -> tuple[int, int]:
-        if not self.long_side:
-            return width, height
-        stride = self.segmenter.stride
-        wide, high = (max(1, round(side / stride)) * stride for side in fit_size((width, height), self.long_side))
-        return wide, high
+        return fit_stride((width, height), self.long_side, self.segmenter.stride) if self.long_side else (width, height)
 
     def logits(self, images: Tensor) -> Tensor:
         """uint8 (N, 3, H, W) at `input_size`, to fp32 logits that span the same area."""

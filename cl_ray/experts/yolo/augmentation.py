@@ -8,8 +8,8 @@ from ultralytics.data.augment import Compose, MixUp, Mosaic, RandomFlip, RandomH
 from ultralytics.utils.instance import Instances
 
 from cl_ray.config import TrainSettings
-from cl_ray.experts.boxes import shrink
 from cl_ray.pixels import to_batch
+from cl_ray.resizing import shrink
 from cl_ray.training.batches import Batch, Batches, Decoded
 from cl_ray.training.lesson import Split
 

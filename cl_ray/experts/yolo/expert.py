@@ -8,10 +8,11 @@ from torch import Tensor
 
 from cl_ray import hardware
 from cl_ray.experts.base import in_groups
-from cl_ray.experts.boxes import CONFIDENCE, Found, Letterbox, join, suppress
+from cl_ray.experts.boxes import CONFIDENCE, Found, join, suppress
 from cl_ray.experts.yolo.branch import Branch
 from cl_ray.experts.yolo.network import Detector, Raw, freeze
 from cl_ray.pixels import to_batch
+from cl_ray.resizing import Letterbox
 from cl_ray.results import Detection
 from cl_ray.store import Network, Objects
 
@@ -60,5 +61,5 @@ class YoloExpert:
             if self.is_adapted:
                 adapted, labels = others.pop(0), self._adapted.to(own.labels.device)
                 own = join([own.pick(~torch.isin(own.labels, labels)), adapted._replace(labels=labels[adapted.labels])])
-            results.append([letterbox.to_frame(suppress(found)) for found in (own, *others)])
+            results.append([suppress(found).to_frame(letterbox) for found in (own, *others)])
         return results
