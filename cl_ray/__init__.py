@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from cl_ray.distributed.predict import predict as predict
     from cl_ray.distributed.tune import tune as tune
     from cl_ray.evaluation.evaluate import evaluate as evaluate
+    from cl_ray.exporting.export import export as export
     from cl_ray.inference.model import Model
     from cl_ray.inference.sampling import sample as sample
     from cl_ray.serving.command import serve as serve
@@ -32,6 +33,7 @@ _PUBLIC = {
     "predict": "distributed.predict:predict",
     "sample": "inference.sampling:sample",
     "serve": "serving.command:serve",
+    "export": "exporting.export:export",
     "describe": "store.listing:describe",
     "history": "store.listing:history",
     "promote": "store.changes:promote",

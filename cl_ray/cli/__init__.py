@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cl_ray.cli import check, compare, demo, evaluate, learn, predict, sample, serve, store, submit, tune
+from cl_ray.cli import check, compare, demo, evaluate, export, learn, predict, sample, serve, store, submit, tune
 from cl_ray.cli.console import err
 from cl_ray.errors import ClRayError
 
@@ -21,6 +21,7 @@ COMMANDS = (
     serve.serve,
     submit.submit,
     tune.tune,
+    export.export,
     store.list_,
     store.history,
     store.promote,

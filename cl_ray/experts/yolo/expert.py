@@ -56,10 +56,16 @@ class YoloExpert:
     def _find(self, boxed: list[Letterbox], confidence: float) -> list[list[Found]]:
         raws = self.raw(to_batch([letterbox.image for letterbox in boxed]))
         by_head = [self.detector.head.candidates(raw, confidence) for raw in raws]
-        results = []
-        for letterbox, own, *others in zip(boxed, *by_head, strict=True):
-            if self.is_adapted:
-                adapted, labels = others.pop(0), self._adapted.to(own.labels.device)
-                own = join([own.pick(~torch.isin(own.labels, labels)), adapted._replace(labels=labels[adapted.labels])])
-            results.append([suppress(found).to_frame(letterbox) for found in (own, *others)])
-        return results
+        return [
+            [suppress(found).to_frame(letterbox) for found in self.merged(heads)]
+            for letterbox, *heads in zip(boxed, *by_head, strict=True)
+        ]
+
+    def merged(self, heads: list[Found]) -> list[Found]:
+        """One frame's candidates by head, with those of the base and of a condition's branch made one."""
+        if not self.is_adapted:
+            return heads
+        own, adapted, *others = heads
+        labels = self._adapted.to(own.labels.device)
+        kept = own.pick((own.labels[:, None] != labels).all(1))
+        return [join([kept, adapted._replace(labels=labels[adapted.labels])]), *others]

@@ -1,0 +1,1 @@
+"""A store as ONNX graphs, with the JSON and the small runner that drive them."""

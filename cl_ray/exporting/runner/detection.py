@@ -1,0 +1,58 @@
+"""From the detectors' candidate boxes to detections."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cl_ray.experts.arc.arbitration import LOOK_FROM, Arbitration, arbitrate, overlaps, reconsider
+from cl_ray.resizing import Letterbox, crop
+from cl_ray.results import Detection
+
+Run = Callable[[str, np.ndarray], list[np.ndarray]]
+Json = dict[str, Any]
+
+
+def detect(
+    run: Run, detectors: Sequence[Json], limits: Json, frame: np.ndarray, confidence: float | None
+) -> list[Detection]:
+    """The first head of the first detector is the expert's own. Every other head is a specialist."""
+    _, *specialists = (head for detector in detectors for head in detector["heads"])
+    rules = [Arbitration.from_json(head["arbitration"]) for head in specialists]
+    shown = limits["confidence"] if confidence is None else confidence
+    lowest = min(shown, LOOK_FROM, *(threshold for rule in rules for threshold in rule.thresholds.values()))
+    base, *claims = (found for detector in detectors for found in _find(run, detector, limits, frame, lowest))
+
+    def weigh(embedder: Json | None, rule: Arbitration, found: list[Detection]) -> list[Detection]:
+        if embedder is None:
+            return found
+        file, size = embedder["file"], tuple(embedder["size"])
+        return reconsider(rule, found, base, lambda claim: run(file, crop(frame, claim.box, size))[0])
+
+    weighed = map(weigh, (head["embedder"] for head in specialists), rules, claims)
+    standing, accepted = arbitrate(base, list(zip(rules, weighed, strict=True)), confidence)
+    return sorted([found for found in standing if found.score >= shown] + accepted, key=lambda found: -found.score)
+
+
+def _find(run: Run, detector: Json, limits: Json, frame: np.ndarray, lowest: float) -> list[list[Detection]]:
+    letterbox = Letterbox.of(frame, detector["long_side"], detector["stride"])
+    outputs, by_head = run(detector["file"], letterbox.image), []
+    for index, head in enumerate(detector["heads"]):
+        boxes, scores, labels = outputs[3 * index : 3 * index + 3]
+        kept = _suppress(boxes, scores, labels, lowest, limits)
+        boxes, inside = letterbox.to_frame(boxes[kept])
+        rows = zip(labels[kept][inside].tolist(), scores[kept][inside].tolist(), boxes[inside].tolist(), strict=True)
+        by_head.append([Detection(head["classes"][label], score, tuple(box)) for label, score, box in rows])
+    return by_head
+
+
+def _suppress(boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, lowest: float, limits: Json) -> list[int]:
+    """The indices that survive non-maximum suppression within each class, best first."""
+    waiting = np.flatnonzero(scores >= lowest)
+    waiting = waiting[np.argsort(-scores[waiting], kind="stable")][: limits["most_candidates"]]
+    kept: list[int] = []
+    while len(waiting) and len(kept) < limits["most_detections"]:
+        best, rest = waiting[0], waiting[1:]
+        kept.append(best)
+        waiting = rest[(labels[rest] != labels[best]) | (overlaps(boxes[[best]], boxes[rest])[0] <= limits["nms_iou"])]
+    return kept

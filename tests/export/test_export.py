@@ -1,0 +1,141 @@
+"""An export, run where torch cannot be imported, against the store that it came from."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+import segmentation_models_pytorch as smp
+import torch
+from typer.testing import CliRunner
+
+import cl_ray
+from cl_ray.cli import app
+from cl_ray.data import read_image
+from cl_ray.experts.arc.arbitration import Arbitration, Likeness
+from cl_ray.experts.arc.second_look import Embedder
+from cl_ray.store import Store
+from cl_ray.store.changes import publish
+from tests.stores import QUICK, domains, learn_here
+
+WITHOUT_TORCH = """
+import runpy, sys
+sys.modules.update(dict.fromkeys(["torch", "torchvision", "cl_ray", "pydantic", "onnx", "PIL", "ultralytics"]))
+runpy.run_module("runner", run_name="__main__", alter_sys=True)
+"""
+
+
+def pictures(folder, *datasets, sizes=((160, 128), (333, 187), (97, 211))):
+    """Validation frames at their own size and at odd ones, and a frame of noise."""
+    frames = [np.random.default_rng(0).integers(256, size=(90, 121, 3), dtype=np.uint8)]
+    for dataset in datasets:
+        paths = sorted((dataset / "images/val").iterdir())
+        frames += [cv2.resize(cv2.imread(str(path)), size) for path, size in zip(paths, sizes, strict=False)]
+    for number, frame in enumerate(frames):
+        cv2.imwrite(str(folder / f"{number}.png"), frame)
+    return [folder / f"{number}.png" for number in range(len(frames))]
+
+
+def same_answers(store, out, images, **options):
+    """Gives the product's predictions, once the runner's are shown to match them."""
+    flags = [f"--{name}={value}" for name, value in {**options, "masks": out.parent / "masks"}.items()]
+    done = subprocess.run([sys.executable, "-c", WITHOUT_TORCH, *images, *flags], cwd=out, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    model = cl_ray.load(store, precision="fp32")
+    predictions = [model.predict(image, **options) for image in images]
+    for line, expected in zip(done.stdout.splitlines(), predictions, strict=True):
+        answer = json.loads(line)
+        assert (answer["domain"], answer["unknown"]) == (expected.domain, expected.unknown)
+        assert (answer["version"], tuple(answer["classes"])) == (expected.version, expected.classes)
+        assert answer["scores"] == pytest.approx(expected.scores, rel=5e-3)
+        if expected.mask is not None:
+            assert (cv2.imread(answer["mask"], cv2.IMREAD_UNCHANGED) == expected.mask).mean() >= 0.999
+            continue
+        assert len(answer["detections"]) == len(expected.detections)
+        for found in expected.detections:
+            box, score = pytest.approx(list(found.box), abs=0.05), pytest.approx(found.score, abs=1e-3)
+            assert {**vars(found), "box": box, "score": score} in answer["detections"]
+    return predictions
+
+
+def test_segmentation_experts_and_the_statistics_router(tmp_path, store, scenes):
+    out = tmp_path / "out"
+    result = CliRunner().invoke(app, ["export", str(store), "--out", str(out), "--json"])
+    assert json.loads(result.stdout) == json.loads((out / "export.json").read_text())
+    images = pictures(tmp_path, scenes / "day", scenes / "night", sizes=((160, 128), (97, 211), (2101, 700)))
+    predictions = same_answers(store, out, images)
+    assert {p.domain for p in predictions} == {"day", "night"} and {p.unknown for p in predictions} == {True, False}
+    assert len(np.unique(predictions[1].mask)) > 2
+
+    (out / "experts/notes.txt").write_text("mine")
+    cl_ray.remove(store, "night")
+    assert list(cl_ray.export(store, out)["domains"]) == ["day"]
+    assert sorted(path.name for path in (out / "experts").iterdir()) == ["day.onnx", "notes.txt"]
+
+
+def test_an_adopted_model_and_the_autoencoder_router(tmp_path, scenes):
+    torch.manual_seed(0)
+    model = smp.Unet("tu-test_resnet", encoder_weights=None, classes=1, decoder_channels=(8,) * 5)
+    with torch.no_grad():  # Settles BatchNorm's statistics, without which an untrained model sees one class.
+        for _ in range(30):
+            model(torch.randn(2, 3, 32, 32))
+    model.save_pretrained(tmp_path / "unet")
+    store, out = tmp_path / "store", tmp_path / "out"
+    frames = {"data": scenes / "day/images", "adopt": tmp_path / "unet", "classes": ["sky", "ground"]}
+    night = {**frames, "data": scenes / "night/images"}
+    learn_here(
+        {"store": store, "router": {"kind": "autoencoder", "steps": 5}, "domains": {"day": frames, "night": night}}
+    )
+    cl_ray.export(store, out)
+    predictions = same_answers(store, out, pictures(tmp_path, scenes / "day", scenes / "night"))
+    assert any(0.01 < p.mask.mean() < 0.99 for p in predictions) and len(predictions[0].scores) == 2
+
+    (out / "router.onnx").write_text("mine")
+    with pytest.raises(cl_ray.ClRayError, match=r"router\.onnx is not as"):
+        cl_ray.export(store, out)
+    assert (out / "router.onnx").read_text() == "mine"
+
+
+def dispute_every_claim(location, frame):
+    """Gives the shuttle a second look and a low threshold, which a run this short does not earn by itself."""
+    store = Store(location)
+    version = store.live(manifest := store.manifest(), "class")["shuttle"]
+    weights = Embedder.store(store.objects)
+    (embedding,) = Embedder(weights, store.objects).embed(read_image(frame), [(0, 0, 99, 99)])
+    likeness = {"shuttle": Likeness(embedding.tolist(), 0.1, 0.2)}
+    rule = Arbitration("fitted", {"shuttle": 0.05}, {"shuttle": ["car", "person"]}, likeness)
+    specialist = version.networks[0].model_copy(update={"embedder": weights, "arbitration": rule.to_json()})
+    publish(store, version.model_copy(update={"networks": (specialist,)}), manifest.entries["shuttle"])
+
+
+def test_yolo_experts_with_a_specialist_and_its_second_look(tmp_path, detection_store, box_scenes):
+    store, out = shutil.copytree(detection_store, tmp_path / "store"), tmp_path / "out"
+    images = pictures(tmp_path, box_scenes / "shuttle", box_scenes / "night", sizes=[(160, 128), (333, 251)] * 3)
+    dispute_every_claim(store, images[1])
+    cl_ray.export(store, out)
+    found = [detection for p in same_answers(store, out, images) for detection in p.detections]
+    assert {"car", "shuttle"} <= {detection.label for detection in found}
+    assert any(detection.base_label for detection in found)
+
+
+def test_faster_rcnn_with_a_pinned_base_and_the_fallback(tmp_path, box_scenes, yolo_checkpoint):
+    store, out = tmp_path / "store", tmp_path / "out"
+    common = {"store": store, "train": QUICK["train"]}
+    specialist = {"expert": {"weights": yolo_checkpoint}, "specialist": {"depth": "head", "bridge": {"context": "box"}}}
+    learn_here({**common, **specialist, "new_classes": domains(box_scenes, "shuttle")})
+    expert = {"arch": "faster_rcnn", "encoder": "tu-test_resnet", "pretrained": False}
+    learn_here({**common, "expert": expert, "domains": domains(box_scenes, "day")}, force=True)
+    index = cl_ray.export(store, out)
+    assert len(index["domains"]["day"]["detectors"]) == 2
+    predictions = same_answers(store, out, pictures(tmp_path, box_scenes / "day"))
+    assert {p.domain for p in predictions} == {"base", "day"} and any(p.detections for p in predictions)
+
+
+def test_a_folder_with_someone_elses_index_is_refused(tmp_path, segmentation_store):
+    (tmp_path / "export.json").write_text("[1, 2]")
+    with pytest.raises(cl_ray.ClRayError, match="is not from `cl-ray export`"):
+        cl_ray.export(segmentation_store, tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["export.json"]
