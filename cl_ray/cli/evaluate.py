@@ -27,13 +27,14 @@ def evaluate(
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A data option, such as ignore=[255].")
     ] = None,
+    page: Annotated[str | None, typer.Option("--report", metavar="FILE", help="Also write an HTML report.")] = None,
     as_json: Json = False,
 ) -> None:
     """Score a store through its router, and with the domain given."""
     from cl_ray.config import parse_overrides
 
     with err.status("Scoring"):
-        report = cl_ray.evaluate(store, data or (), **parse_overrides(settings or ()))
+        report = cl_ray.evaluate(store, data or (), report=page, **parse_overrides(settings or ()))
     for name in report["missing"]:
         err.print(f"{name} is left out: its data is gone or has no labels. Give some as {name}=DATA.")
     if as_json:

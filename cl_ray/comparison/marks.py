@@ -1,7 +1,7 @@
 """Marking single frames: to find the worst ones, and for precision and recall."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from cl_ray.evaluation.metrics import MaskMetric
 from cl_ray.experts.arc.calibration import match
 from cl_ray.experts.base import Answer
 from cl_ray.experts.boxes import CONFIDENCE
+from cl_ray.store import Network
 
 
 class Mark(NamedTuple):
@@ -20,6 +21,11 @@ class Mark(NamedTuple):
     objects: int = 0
     labels: tuple[str, ...] = ()
     """Of all that was reported, whether or not the data labels such things."""
+
+
+def thresholds_of(specialists: Iterable[Network]) -> dict[str, float]:
+    rules = (network.arbitration for network in specialists if network.arbitration)
+    return {label: threshold for rule in rules for label, threshold in rule["thresholds"].items()}
 
 
 def reported(answer: Answer, thresholds: Mapping[str, float]) -> Answer:

@@ -5,6 +5,7 @@ from typing import Self
 
 from cl_ray import files
 from cl_ray.comparison.courses import Stage
+from cl_ray.comparison.marks import thresholds_of
 from cl_ray.experts import load_expert
 from cl_ray.experts.base import Expert
 from cl_ray.inference.routing import Routing
@@ -35,7 +36,7 @@ class System(Record):
 
     @property
     def thresholds(self) -> dict[str, float]:
-        return {k: v for n in self.specialists for k, v in (n.arbitration or {})["thresholds"].items()}
+        return thresholds_of(self.specialists)
 
     def told(self, domain: str) -> "System":
         """That domain's expert, alone."""

@@ -18,7 +18,7 @@ def compare(
     progress: bool = True,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Train and score the papers' methods and ours, and write the report under `out`. The config's store is not used."""
+    """Train and score the papers' methods and ours, and report under `out`. The config's store is not used."""
     folder = files.locate(out)
     loaded = load_config(config, overrides, {**settings, "store": folder})
     with RayRunner(address, loaded.resources, progress) as runner:

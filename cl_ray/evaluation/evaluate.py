@@ -9,8 +9,9 @@ from statistics import fmean
 from typing import Any
 
 from cl_ray import files
+from cl_ray.comparison.report.store import StorePage
 from cl_ray.config import DataSpec, merge, parse_overrides, validate
-from cl_ray.errors import DataError
+from cl_ray.errors import ConfigError, DataError
 from cl_ray.evaluation.metrics import HEADLINE
 from cl_ray.evaluation.scoring import ALL_DETECTIONS, Tally, chunks
 from cl_ray.inference.model import Model
@@ -25,12 +26,18 @@ Location = str | os.PathLike[str]
 
 
 def evaluate(
-    store: StoreLocation | Model, data: Mapping[str, Location] | Iterable[Location] | Location = (), **options: Any
+    store: StoreLocation | Model,
+    data: Mapping[str, Location] | Iterable[Location] | Location = (),
+    *,
+    report: Location | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
     """Score labelled data, named after its domain or class or not; by default, the data that each was learned from.
 
-    `options` say how to read it, where that differs from what the store recorded.
+    `options` say how to read it, where that differs from what the store recorded. `report` is an HTML file to write.
     """
+    if report and files.exists(files.locate(report)) and not files.is_file(files.locate(report)):
+        raise ConfigError(f"report: {files.redact(os.fspath(report))} is a folder. Give a file, such as report.html.")
     model = store if isinstance(store, Model) else Model(store)
     versions = model.domains | model.new_classes
     sources, missing = _named(data), []
@@ -43,7 +50,11 @@ def evaluate(
     if not any(splits.values()):
         raise DataError(f"The data that {model.store} learned from is gone or has no labels. Give some, as NAME=DATA.")
 
-    scores = {name: score_routed(model, name, split) for name, split in splits.items() if split}
+    labelled = {name: split for name, split in splits.items() if split}
+    page = StorePage(model, labelled) if report else None
+    scores = {name: score_routed(model, name, split, page) for name, split in labelled.items()}
+    if report and page:
+        page.write(files.locate(report), scores, missing)
     known = [score for name, score in scores.items() if name in model.domains]
     keys = (HEADLINE[model.task], "map50", f"{HEADLINE[model.task]}_given", "routing_accuracy", "unknown")
     averaged = known or list(scores.values())
@@ -58,7 +69,7 @@ def evaluate(
     }
 
 
-def score_routed(model: Model, name: str, split: Split) -> dict[str, Any]:
+def score_routed(model: Model, name: str, split: Split, page: StorePage | None = None) -> dict[str, Any]:
     """If `name` is a domain, also with the domain given."""
     routed, given = Tally(split), Tally(split)
     chosen, unknown = Counter(dict.fromkeys(model.domains, 0)), 0
@@ -67,6 +78,8 @@ def score_routed(model: Model, name: str, split: Split) -> dict[str, Any]:
             chosen[p.domain] += 1
             unknown += p.unknown
             routed.add(truth := routed.truth(index), p.answer, p.classes)
+            if page:
+                page.watch(name, truth, p)
             if name in model.domains:
                 own = p if p.domain == name else model.answer([frame], [Route(name)], ALL_DETECTIONS)[0]
                 given.add(truth, own.answer, own.classes)

@@ -21,7 +21,7 @@ def tabulate(report: dict[str, Any]) -> dict[str, Table]:
     titles = {name: method["title"] for name, method in report["methods"].items()}
     final = [row for row in scores if row["final"]]
     learned, unseen = ([row for row in final if (row["role"] == "unseen") == wanted] for wanted in (False, True))
-    tables = {"scores": _main(report, learned, metric)}
+    tables = {"scores": _main(report, learned, metric)} if learned else {}
 
     def add(key: str, title: str, note: str, figures: Iterable[Figure], **more: Any) -> None:
         if (made := table(title, note, figures, titles, **more))["rows"]:
@@ -74,7 +74,7 @@ def _main(report: dict[str, Any], learned: list[Row], metric: str) -> Table:
             figures.append((method, FORGETTING, fmean(losses)))
 
     titles = {name: method["title"] for name, method in report["methods"].items()}
-    made = table(f"{METRICS[metric]} at the end", _NOTES[report["of"]], figures, titles)
+    made = table(METRICS[metric], _NOTES[report["of"]], figures, titles)
     rows, roles = made["rows"], {row["data"]: row["role"] for row in learned}
     mapped = {(row["method"], column) for row in learned if row["mapped"] for column in (row["data"], MEAN)}
     for method, column, cell in ((m, column, cell) for m, cells in rows.items() for column, cell in cells.items()):
