@@ -3,6 +3,7 @@
 Each name is imported when first used, so that the command line starts at once and prediction never loads Ray.
 """
 
+import os
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from cl_ray.serving.command import serve as serve
 
     load = Model
+
+# By default torch's idle threads spin for milliseconds, which slows jobs that share cores many times over.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 _PUBLIC = {
     "load": "inference.model:Model",

@@ -77,7 +77,10 @@ def _edit(store: Store, name: str, action: str, edit: Callable[[Entry], Entry]) 
         _unchanged(manifest, name, entries[name])
         if edited.live and edited.live != entries[name].live:
             _require_whole(store, edited.live)
-        return _with(manifest, name, edited, f"{action} {name}")
+        changed = _with(manifest, name, edited, f"{action} {name}")
+        if {entry.kind for entry in changed.entries.values() if entry.live} == {"class"} and edited.kind == "domain":
+            raise StoreError(f"{name} is the last domain, and the store's classes need one. Remove them first.")
+        return changed
 
     return store.commit(change)
 
