@@ -85,7 +85,7 @@ def read_frames(
 
 
 def _decode(container: Any, live: bool, sparse: bool) -> Iterator[tuple[int, float, Any]]:
-    """Each frame with its number and its time."""
+    """Each frame with its number and its time. Decoding recovers from damage, which a file then reports at its end."""
     import av
 
     if not (stream := container.streams.best("video")):
@@ -94,14 +94,12 @@ def _decode(container: Any, live: bool, sparse: bool) -> Iterator[tuple[int, flo
     stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
     stream.codec_context.skip_frame = "NONKEY" if sparse else "DEFAULT"
     rate = float(stream.guessed_rate or 25)
-    number, start, time = 0, None, 0.0
+    number, start, time, damaged = 0, None, 0.0, 0
     for packet in container.demux(stream):
         try:
-            frames = packet.decode()
+            frames, damaged = packet.decode(), damaged + packet.is_corrupt
         except av.InvalidDataError:
-            if not live:  # A stream loses packets, and recovers at its next keyframe.
-                raise
-            continue
+            frames, damaged = [], damaged + 1
         for frame in frames:
             stamp = number / rate if frame.time is None else frame.time
             if start is None or stamp - start < time:  # A camera's clock can jump back.
@@ -109,3 +107,5 @@ def _decode(container: Any, live: bool, sparse: bool) -> Iterator[tuple[int, flo
             time = stamp - start
             yield round(time * rate) if sparse else number, time, frame
             number += 1
+    if damaged and not live:
+        raise av.InvalidDataError(0, f"it is cut short or damaged in {damaged} place(s), and gave {number} frames")

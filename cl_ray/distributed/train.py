@@ -2,13 +2,11 @@
 
 import queue
 import threading
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any, Self
 
-from cl_ray import files
 from cl_ray.config import Resources
 from cl_ray.distributed.capacity import Capacity, Share
 from cl_ray.distributed.runtime import connect
@@ -22,7 +20,6 @@ from cl_ray.training.lesson import ClassLesson
 
 MOST_RUNS = 32
 """Each run has a controller process on the driver's node."""
-LIGHT_JOB_BYTES = 2**28
 Outcomes = dict[str, Any]
 
 
@@ -47,6 +44,7 @@ class RayRunner(ExitStack):
             return
         import ray
 
+        from cl_ray.distributed.run import see_through
         from cl_ray.distributed.worker import Assignment, Board
 
         require_shared(written=[store.location])
@@ -61,7 +59,9 @@ class RayRunner(ExitStack):
             assignment = Assignment(
                 replace(job, needs={}), needs, store, share, self.resources.checkpoint_seconds, board
             )
-            threading.Thread(target=lambda: ended.put((job, self._train(assignment))), daemon=True).start()
+            threading.Thread(
+                target=lambda: ended.put((job, see_through(assignment, self.resources.retries))), daemon=True
+            ).start()
 
         with Display([job.name for job in jobs], self.progress) as display, closing(Curves(store, jobs)) as curves:
             changed = True
@@ -107,19 +107,6 @@ class RayRunner(ExitStack):
             has_room = len(alike) < max(2, sum(node.cpus for node in capacity.nodes))
         return share if not alike or (has_room and len(running) < MOST_RUNS) else None
 
-    def _train(self, assignment: Any) -> Result | ClRayError:
-        import ray
-
-        try:
-            _trainer(assignment, self.resources.retries).fit()
-            outcome = ray.get(assignment.board.outcome.remote(assignment.job.key))
-        except Exception as error:
-            if not ray.is_initialized():
-                return ClRayError("it was interrupted.")
-            posted = ray.get(assignment.board.outcome.remote(assignment.job.key))
-            outcome = posted or f"{str(error).strip().splitlines()[-1]} A rerun resumes from the checkpoint."
-        return ClRayError(outcome) if isinstance(outcome, str) else outcome
-
 
 def _some_inputs(job: Job) -> list[str]:
     """One file from each place that the job reads."""
@@ -127,33 +114,3 @@ def _some_inputs(job: Job) -> list[str]:
     if isinstance(lesson := job.arguments.get("lesson"), ClassLesson):
         inputs += [lesson.train.examples[0].image, lesson.negatives]
     return [location for location in inputs if isinstance(location, str)]
-
-
-def _trainer(assignment: Any, retries: int) -> Any:
-    from pyarrow.fs import FSSpecHandler, PyFileSystem
-    from ray.train import FailureConfig, RunConfig, ScalingConfig
-
-    from cl_ray.distributed.worker import work
-
-    share, folder = assignment.share, f"{assignment.store.jobs}/{assignment.job.key}"
-    if share.workers > 1:
-        from ray.train.torch import TorchTrainer as Trainer
-    else:
-        # TorchTrainer's parent: it opens no rendezvous port, and its controller does not load torch.
-        from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer as Trainer
-    fs, path = files.filesystem(folder)
-    reserved = {"CPU": share.cpus, "GPU": share.gpus, "memory": 0 if share.cpus else LIGHT_JOB_BYTES}
-    return Trainer(
-        lambda: work(assignment),
-        scaling_config=ScalingConfig(
-            num_workers=share.workers,
-            use_gpu=bool(share.gpus),
-            resources_per_worker={name: amount for name, amount in reserved.items() if amount or name == "CPU"},
-        ),
-        run_config=RunConfig(
-            name=f"{assignment.job.name.replace(' ', '-')}-{uuid.uuid4().hex[:8]}",
-            storage_path=path,
-            storage_filesystem=PyFileSystem(FSSpecHandler(fs)) if files.is_remote(folder) else None,
-            failure_config=FailureConfig(max_failures=retries),
-        ),
-    )

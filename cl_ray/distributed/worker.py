@@ -35,7 +35,7 @@ class Board:
         self._outcomes[key] = outcome
 
     def outcome(self, key: str) -> Result | str | None:
-        return self._outcomes.pop(key, None)
+        return self._outcomes.get(key)
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,9 @@ class Assignment:
 def work(assignment: Assignment) -> None:
     """A job's own failure is posted, not raised: Ray's restarts are for lost workers, and would only repeat it."""
     context, board = ray.train.get_context(), assignment.board
+    rank, workers = context.get_world_rank(), context.get_world_size()
+    if workers > 1 and ray.get(board.outcome.remote(assignment.job.key)):
+        return  # Ray has restarted a run that had failed of itself.
     claim_hardware(assignment.share)
     pending: list[Progress] = []
     posted = 0.0
@@ -63,7 +66,6 @@ def work(assignment: Assignment) -> None:
             pending.clear()
             posted = time.monotonic()
 
-    rank, workers = context.get_world_rank(), context.get_world_size()
     session = Session(assignment.store, assignment.job, listen, rank, workers, assignment.checkpoint_seconds)
     try:
         outcome = attempt(session, assignment.needs)

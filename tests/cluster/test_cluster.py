@@ -6,17 +6,22 @@ import secrets
 from pathlib import Path
 
 import fsspec
+import httpx
 import numpy as np
 import pytest
 import yaml
 from PIL import Image
+from ray.serve.schema import ServeDeploySchema
 
 import cl_ray
 from cl_ray.data.scenes import CLASSES
-from tests.prediction.footage import rows, scene, write_images, write_video
+from cl_ray.distributed.runtime import job_environment
+from tests.cluster.nodes import free_port
+from tests.prediction.footage import live_camera, rows, scene, write_images, write_video
 from tests.stores import learn_here
 
 ROOT = Path(__file__).parents[2]
+SMALL_STORE = ROOT / "tests/fixtures/format-1/store"
 SECRET = secrets.token_hex(12)
 CONDITIONS = ("day", "night", "fog", "rain")
 TINY = {"classes": list(CLASSES), "expert": {"arch": "fpn", "encoder": "tu-test_resnet", "pretrained": False}}
@@ -68,6 +73,54 @@ def test_ray_data_answers_as_this_process_does(cluster, trained, tmp_path):
         assert theirs | {"mask": None} == ours | {"mask": None}
         if ours["mask"]:
             assert np.mean(np.array(Image.open(theirs["mask"])) == np.array(Image.open(ours["mask"]))) >= 0.995
+
+
+def test_the_rayservices_config_serves_that_store(cluster, trained, scenes):
+    config = yaml.safe_load(yaml.safe_load((ROOT / "cluster/rayservice.yaml").read_text())["spec"]["serveConfigV2"])
+    ServeDeploySchema.model_validate(config)
+    # Here there is only loopback, no GPU, and no Secret to hold the environment.
+    port, (app,) = free_port(), config["applications"]
+    config |= {"http_options": {"host": "127.0.0.1", "port": port}, "proxy_location": "HeadOnly"}
+    app["args"] |= {"store": trained[0], "routers": 1, "cpus": 0, "gpus": 0}
+    app["runtime_env"] = {"env_vars": {**job_environment()["env_vars"], "CL_RAY_API_KEY": "key"}}
+    token = {"Authorization": f"Bearer {cluster.environment['RAY_AUTH_TOKEN']}"}
+    frame = scenes / "night/images/val/0000.png"
+
+    def answer():
+        status = httpx.get(api, headers=token, timeout=300).json()["applications"]["cl-ray"]
+        assert status["status"] != "DEPLOY_FAILED", status["message"]
+        if status["status"] == "RUNNING":
+            response = httpx.post(url, content=frame.read_bytes(), headers={"Authorization": "Bearer key"}, timeout=300)
+            return response.is_success and response.json()
+        return None
+
+    api, url = f"{cluster.url}/api/serve/applications/", f"http://127.0.0.1:{port}/v1/predict"
+    try:
+        httpx.put(api, json=config, headers=token, timeout=300).raise_for_status()
+        served, expected = cluster.until(answer), cl_ray.load(trained[0]).predict(frame)
+        assert (served["domain"], served["version"]) == ("night", expected.version)
+        assert httpx.post(url, content=frame.read_bytes(), timeout=300).status_code == 401
+    finally:
+        httpx.delete(api, headers=token, timeout=300)
+
+
+def test_plain_ray_job_submit_runs_a_workflow(cluster, tmp_path):
+    command = ["python", "predict_batch.py", SMALL_STORE, SMALL_STORE.with_name("frames"), tmp_path]
+    options = ["--address", cluster.url, "--working-dir", ROOT / "workflows"]
+    assert "3 frames and 0 failed" in cluster.run("ray.scripts.scripts", "job", "submit", *options, "--", *command)[0]
+    assert len(rows(tmp_path)) == 3
+
+
+def test_a_detached_job_can_be_stopped(cluster, tmp_path):
+    with live_camera(tmp_path) as camera:
+        command = ["predict", SMALL_STORE, f"{camera.url}/live", "--out", "out"]
+        job = cluster.submit("--detach", "--", *command, cwd=tmp_path)[0].strip()
+        cluster.until(lambda: list(tmp_path.glob("out/masks/stream/*")))
+        status = cluster.jobs("status", job, "--json")[0]
+        assert json.loads(status)["status"] == "running"
+        assert cluster.jobs("stop", job)[0] == f"{job}: stopped\n"
+    assert len(rows(tmp_path / "out")) == len(list(tmp_path.glob("out/masks/stream/*")))
+    assert "hunter2" not in status + cluster.jobs("logs", job)[0]
 
 
 def test_a_wrong_token_is_explained(cluster):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.prediction.footage import scene, write_images
+from tests.prediction.footage import live_camera, scene, write_images
 
 
 @pytest.fixture
@@ -12,3 +12,9 @@ def photos(tmp_path):
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "out"
+
+
+@pytest.fixture
+def camera(tmp_path):
+    with live_camera(tmp_path) as server:
+        yield server

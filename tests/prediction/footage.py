@@ -1,4 +1,9 @@
-"""Videos and folders of generated scenes."""
+"""Videos, folders and a camera, of generated scenes."""
+
+import functools
+import http.server
+import threading
+from contextlib import contextmanager, suppress
 
 import av
 import pyarrow.parquet as pq
@@ -32,3 +37,28 @@ def write_images(folder, frames):
 
 def rows(out):
     return pq.read_table(out / "predictions.parquet").to_pylist()
+
+
+@contextmanager
+def live_camera(folder):
+    """A loopback camera that repeats a clip for ever. It serves any other path from `folder`."""
+    clip = write_video(folder / "clip.ts", [scene("day", seed) for seed in range(10)]).read_bytes()
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if not self.path.startswith("/live"):
+                return super().do_GET()
+            self.send_response(200)
+            self.end_headers()
+            with suppress(ConnectionError):
+                while True:
+                    self.wfile.write(clip)
+
+        def log_message(self, *_):
+            server.requests += 1
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder)) as server:
+        server.requests, server.url = 0, f"http://user:hunter2@127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield server
+        server.shutdown()

@@ -164,8 +164,8 @@ def test_object_storage(segmentation_store, photos, s3):
 def test_boxes_in_parquet_and_coco(detection_store, box_scenes, out):
     source = box_scenes / "day/images/val"
     for reused in (0, 6):
-        assert cl_ray.predict(detection_store, source, out=out, coco=True, confidence=0.01).reused == reused
-    expected = cl_ray.load(detection_store).predict(sorted(source.iterdir()), confidence=0.01)
+        assert cl_ray.predict(detection_store, source, out=out, coco=True, confidence=0).reused == reused
+    expected = cl_ray.load(detection_store).predict(sorted(source.iterdir()), confidence=0)
     coco = COCO(out / "coco.json")
     assert coco.anns
     for number, (row, prediction) in enumerate(zip(rows(out), expected, strict=True), 1):

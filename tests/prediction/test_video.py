@@ -1,10 +1,6 @@
-import functools
-import http.server
 import itertools
 import signal
-import threading
 import tracemalloc
-from contextlib import suppress
 from pathlib import Path
 
 import av
@@ -20,31 +16,6 @@ from cl_ray.inference.pipeline import Pipeline
 from cl_ray.inference.tracking import Tracker
 from cl_ray.results import Detection, Prediction
 from tests.prediction.footage import rows, scene, write_video
-
-
-@pytest.fixture
-def camera(tmp_path):
-    """A loopback camera that repeats a clip for ever. It serves any other path from `tmp_path`."""
-    clip = write_video(tmp_path / "clip.ts", [scene("day", seed) for seed in range(10)]).read_bytes()
-
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def do_GET(self):
-            if not self.path.startswith("/live"):
-                return super().do_GET()
-            self.send_response(200)
-            self.end_headers()
-            with suppress(ConnectionError):
-                while True:
-                    self.wfile.write(clip)
-
-        def log_message(self, *_):
-            server.requests += 1
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=tmp_path)) as server:
-        server.requests, server.url = 0, f"http://user:hunter2@127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 def test_a_row_per_frame_and_no_flicker(segmentation_store, tmp_path, out):
@@ -155,6 +126,6 @@ def test_objects_keep_their_ids(kind):
 
 def test_tracks_reach_the_table(detection_store, tmp_path, out):
     video = write_video(tmp_path / "cam.mp4", [scene("day", 5)] * 4)
-    cl_ray.predict(detection_store, video, out=out, track=True, confidence=0.05)
+    cl_ray.predict(detection_store, video, out=out, track=True, confidence=0)
     first, *_, last = ({d["track"] for d in row["detections"]} for row in rows(out))
     assert first & last - {None}

@@ -1,0 +1,23 @@
+# One image for the head, the workers and Serve. From the repository's root:
+#   docker build -f cluster/Dockerfile -t cl-ray:0.1.0 .
+# PyTorch's wheels bring CUDA with them, so a GPU host needs only its driver and the NVIDIA container toolkit.
+FROM python:3.11-slim
+
+# wget is for KubeRay's probes, rsync for Ray's VM launcher, and g++ for torch.compile.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends g++ rsync wget \
+    && rm -rf /var/lib/apt/lists/*
+
+WORKDIR /app
+COPY pyproject.toml README.md LICENSE ./
+COPY cl_ray cl_ray
+# boto3 is for the autoscaler on EC2.
+RUN pip install --no-cache-dir . boto3 && rm -rf build cl_ray cl_ray.egg-info
+COPY configs configs
+COPY workflows workflows
+
+ENV RAY_USAGE_STATS_ENABLED=0 \
+    RAY_USAGE_STATS_REPORT_URL=disabled:// \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility
+RUN useradd --create-home --uid 1000 ray
+USER 1000
