@@ -5,6 +5,7 @@ import posixpath
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from ultralytics.nn.tasks import DetectionModel, guess_model_task, load_checkpoint
@@ -13,7 +14,7 @@ from ultralytics.utils.downloads import GITHUB_ASSETS_NAMES, attempt_download_as
 
 from cl_ray import files
 from cl_ray.errors import ConfigError
-from cl_ray.experts.yolo.architecture import KEYS
+from cl_ray.experts.yolo.architecture import KEYS, check
 from cl_ray.experts.yolo.network import Detector, Head
 from cl_ray.store import Network, Objects
 
@@ -24,8 +25,11 @@ def adopt(weights: str, image_size: int, objects: Objects, exact: bool = False) 
     if (task := guess_model_task(model)) != "detect":
         raise ConfigError(f"{weights} is a checkpoint for the task {task!r}. Give a detector, such as yolo11n.pt.")
     strides = [int(stride) for stride in model.stride]
-    architecture = {"model": {key: model.yaml[key] for key in KEYS if key in model.yaml}, "strides": strides}
-    detector = Detector(architecture, weights)
+    description = {key: model.yaml[key] for key in KEYS if key in model.yaml} | {"nc": len(model.names)}
+    check(description, weights)
+    tower = model.model[-1].cv3 or model.model[-1].one2one_cv3
+    architecture = {"model": description, "strides": strides, "class_width": tower[0][2].in_channels}
+    detector = Detector(architecture)
     try:
         detector.layers.load_state_dict(model.model[:-1].state_dict())
         detector.head.load_state_dict(Head(model.model[-1], strides).state_dict())
@@ -43,7 +47,7 @@ def adopt(weights: str, image_size: int, objects: Objects, exact: bool = False) 
     )
 
 
-def _read(weights: str) -> torch.nn.Module:
+def _read(weights: str) -> Any:
     content = files.read_bytes(_fetch(weights) if posixpath.basename(weights) == weights else weights)
     with tempfile.TemporaryDirectory() as folder:
         # Under a plain name of our own, because Ultralytics reads meaning into a file's name.

@@ -70,14 +70,18 @@ class Head(nn.Module):
 
 
 class Detector(nn.Module):
-    def __init__(self, architecture: Mapping[str, Any], origin: str = "The stored detector") -> None:
+    def __init__(self, architecture: Mapping[str, Any]) -> None:
         super().__init__()
-        check(architecture["model"], origin)
-        layers, _ = parse_model(copy.deepcopy(architecture["model"]), ch=3, verbose=False)
+        check(architecture["model"], "The stored detector")
+        # Ultralytics sizes the class tower by the number of classes, and fine-tuning keeps the pretrained size.
+        model, width = architecture["model"], architecture["class_width"]
+        layers, _ = parse_model({**copy.deepcopy(model), "nc": width}, ch=3, verbose=False)
+        for tower in layers[-1].cv3:
+            tower[2] = nn.Conv2d(width, model["nc"], 1)
         initialize_weights(layers)
         self.layers = layers[:-1]
         self.head = Head(layers[-1], architecture["strides"])
-        self.neck_start = len(architecture["model"]["backbone"])
+        self.neck_start = len(model["backbone"])
 
     @classmethod
     def load(cls, network: Network, objects: Objects) -> "Detector":
