@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from cl_ray import files
 from cl_ray.config import DataSpec, NewClass
-from cl_ray.data import hold_out, list_images
+from cl_ray.data import hold_out
+from cl_ray.data.video import list_sources
 from cl_ray.errors import ConfigError, DataError
 from cl_ray.learning.bases import choose_base, distinct, is_available, resized, stored_bases
 from cl_ray.learning.datasets import HELD_OUT_SHARE, Checked
@@ -120,7 +121,7 @@ def _lesson(plan: Plan, name: str, new: NewClass, data: Checked, base: Network) 
 
 def fingerprint_images(location: str) -> str:
     digest = hashlib.sha256()
-    for file in list_images(location):
+    for file in list_sources(location):
         with files.stream(file) as content:
             digest.update(hashlib.file_digest(content, "sha256").digest())  # type: ignore[arg-type]
     return digest.hexdigest()
