@@ -98,8 +98,8 @@ class SpecialistSettings(Settings):
     arbitration: Literal["fitted", "veto", "none"] = "fitted"
     """How the new class and the base's settle an overlap. `veto` is the ARC paper's rule."""
     second_look: Annotated[float, Field(ge=0, le=0.5)] = 0.1
-    """Claims on look-alikes lose score if they look less like the class than all but this share of its own objects.
-    Higher gives fewer false alarms and less recall; 0 turns it off."""
+    """For a class with look-alikes, a claim loses score if it looks less typical than all but this share of the
+    training objects. Higher gives fewer false alarms and less recall; 0 turns it off."""
 
 
 class Domain(DataSpec):

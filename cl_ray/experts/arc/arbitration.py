@@ -13,10 +13,10 @@ SAME_OBJECT = 0.5
 """The IoU from which two boxes are on one object."""
 SURE = 0.5
 """The score from which the base is taken at its word."""
-LOOK_FROM, MOST_LOOKS = 0.1, 16
-"""Disputed claims get a second look from this score up, so many in a frame. The rest count as unlike."""
+LOOK_FROM, MOST_LOOKS = 0.1, 32
+"""Claims get a second look from this score up, so many in a frame. The rest count as unlike."""
 FLOOR = 0.1
-"""What is left of the score of an object that looks nothing like the class."""
+"""What is left of the score of an object that looks nothing like the class, or that the base rules out."""
 
 
 @dataclass(frozen=True)
@@ -67,17 +67,14 @@ class Arbitration:
 
 
 def reconsider(
-    rule: Arbitration, claims: Sequence[Detection], base: Sequence[Detection], embed: Callable[[Detection], np.ndarray]
+    rule: Arbitration, claims: Sequence[Detection], embed: Callable[[Detection], np.ndarray]
 ) -> list[Detection]:
-    """Scale the score of each claim on a look-alike by how much the object looks like the class. Best first."""
-    rescored, looks = [], 0
-    for claim, same in zip(claims, overlaps(claims, base) >= SAME_OBJECT, strict=True):
-        rivals = {base[index].label for index in np.flatnonzero(same) if base[index].score >= LOOK_FROM}
+    """Scale each claim's score by how much the object looks like its class. `claims` and the result are best first."""
+    rescored = []
+    for rank, claim in enumerate(claims):
         factor = 1.0
-        if claim.label in rule.likeness and rivals.intersection(rule.look_alikes[claim.label]):
-            looks += 1
-            affordable = claim.score >= LOOK_FROM and looks <= MOST_LOOKS
-            factor = rule.likeness[claim.label].factor(embed(claim)) if affordable else FLOOR
+        if likeness := rule.likeness.get(claim.label):
+            factor = likeness.factor(embed(claim)) if claim.score >= LOOK_FROM and rank < MOST_LOOKS else FLOOR
         rescored.append(replace(claim, score=claim.score * factor))
     return sorted(rescored, key=lambda claim: -claim.score)
 
@@ -96,14 +93,14 @@ def arbitrate(
         for detection, same in zip(detections, overlaps(detections, base) >= SAME_OBJECT, strict=True):
             threshold = rule.thresholds[detection.label]
             rivals = [index for index in np.flatnonzero(same).tolist() if base[index].score >= LOOK_FROM]
-            if detection.score < (threshold if confidence is None else confidence):
-                continue
             if rivals and rule.rules_out(detection.label, base[rivals[0]]):
-                continue
-            if rivals and rule.mode == "fitted" and detection.score >= threshold:
+                # Below any fitted threshold, but still in the ranking: the base is sometimes wrong.
+                detection = replace(detection, score=detection.score * FLOOR if rule.mode == "fitted" else -1)
+            elif rivals and rule.mode == "fitted" and detection.score >= threshold:
                 displaced.update(index for index in rivals if not rule.rules_out(detection.label, base[index]))
                 detection = replace(detection, base_label=base[rivals[0]].label)
-            accepted.append(detection)
+            if detection.score >= (threshold if confidence is None else confidence):
+                accepted.append(detection)
     return [detection for index, detection in enumerate(base) if index not in displaced], accepted
 
 

@@ -11,7 +11,7 @@ from cl_ray.config import SpecialistSettings
 from cl_ray.data import Boxes
 from cl_ray.evaluation.scoring import chunks
 from cl_ray.experts import load_expert
-from cl_ray.experts.arc.arbitration import SAME_OBJECT, Arbitration, Likeness, overlaps
+from cl_ray.experts.arc.arbitration import FLOOR, SAME_OBJECT, Arbitration, Likeness, overlaps
 from cl_ray.experts.arc.second_look import Embedder
 from cl_ray.experts.base import Expert
 from cl_ray.experts.boxes import CONFIDENCE
@@ -19,13 +19,13 @@ from cl_ray.results import Detection
 from cl_ray.store import Network, Objects
 from cl_ray.training.lesson import Split
 
-LOWEST_THRESHOLD = 0.05
+LOWEST_THRESHOLD = FLOOR
 LOOK_ALIKE_SHARE = 0.01
 """A base class that covers this share of the new class's objects is a look-alike."""
 FEWEST_DISPUTED = 20
 """With fewer objects on look-alikes, their spread is unknown and there is no second look."""
-F1_SLACK = 0.01
-"""The highest threshold with an F1 this near the best is taken: service has more ordinary frames than a dataset."""
+RECALL_WEIGHT = 2
+"""The threshold maximises an F-score in which a missed object costs as much as this many false alarms."""
 
 
 class Hits(NamedTuple):
@@ -112,8 +112,8 @@ def best_threshold(hits: Hits) -> float:
     if not hits.correct.any():
         return CONFIDENCE
     order = np.argsort(-hits.scores)
-    f1 = 2 * hits.correct[order].cumsum() / (np.arange(1, len(order) + 1) + hits.objects)
-    last = int(np.argmax(f1 >= f1.max() - F1_SLACK))
+    weighted = hits.correct[order].cumsum() / (np.arange(1, len(order) + 1) + RECALL_WEIGHT * hits.objects)
+    last = int(weighted.argmax())
     scores = [*hits.scores[order], LOWEST_THRESHOLD]
     # Halfway to the next detection: with a clean gap below it, the weakest hit seen is no place for the line.
     return round(float(scores[last] + scores[last + 1]) / 2, 4)

@@ -41,7 +41,7 @@ class WithSpecialists:
         thresholds = [threshold for rule in self.rules.values() for threshold in rule.thresholds.values()]
         results = []
         for frame, base, claims in zip(frames, *self.claims(frames, min(LOOK_FROM, shown, *thresholds)), strict=True):
-            weighed = [self._weigh(frame, base, specialist, detections) for specialist, detections in claims]
+            weighed = [self._weigh(frame, specialist, detections, confidence) for specialist, detections in claims]
             standing, accepted = arbitrate(base, weighed, confidence)
             detections = [detection for detection in standing if detection.score >= shown] + accepted
             results.append(sorted(detections, key=lambda detection: -detection.score))
@@ -60,9 +60,12 @@ class WithSpecialists:
         return own, claims
 
     def _weigh(
-        self, frame: np.ndarray, base: list[Detection], specialist: Network, claims: list[Detection]
+        self, frame: np.ndarray, specialist: Network, claims: list[Detection], confidence: float | None
     ) -> tuple[Arbitration, list[Detection]]:
         rule = self.rules[specialist.weights]
         if embedder := self.embedders.get(specialist.embedder or ""):
-            claims = reconsider(rule, claims, base, lambda claim: embedder.embed(frame, [claim.box])[0])
+            # A look only lowers a score, so it is wasted on a claim that is already too low to count.
+            lowest = min(*rule.thresholds.values(), 1 if confidence is None else confidence)
+            claims = [claim for claim in claims if claim.score >= lowest]
+            claims = reconsider(rule, claims, lambda claim: embedder.embed(frame, [claim.box])[0])
         return rule, claims

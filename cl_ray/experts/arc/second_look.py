@@ -1,4 +1,4 @@
-"""A second look at an object that the base and a specialist both claim.
+"""A second look at a specialist's claims, for a class that has look-alikes.
 
 A specialist that has seen ambulances and few other vans learns "van". A frozen ImageNet network has seen many kinds,
 and how near it puts a crop to the class's own examples tells the two apart with no negatives at all.
