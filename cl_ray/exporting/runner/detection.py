@@ -27,7 +27,7 @@ def detect(
         if embedder is None:
             return found
         file, size = embedder["file"], tuple(embedder["size"])
-        return reconsider(rule, found, base, lambda claim: run(file, crop(frame, claim.box, size))[0])
+        return reconsider(rule, found, lambda claim: run(file, crop(frame, claim.box, size))[0])
 
     weighed = map(weigh, (head["embedder"] for head in specialists), rules, claims)
     standing, accepted = arbitrate(base, list(zip(rules, weighed, strict=True)), confidence)

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from cl_ray.errors import ClRayError
+from cl_ray.store import Store
+from cl_ray.training.batches import Batches, Decoded
+from cl_ray.training.jobs import Job, Session
+from cl_ray.training.loop import fit
+from cl_ray.training.schedule import Schedule
+
+
+class Toy(nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.layers = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Dropout(0.1), nn.AdaptiveAvgPool2d(1), nn.BatchNorm2d(4))
+
+    def forward(self, batch):
+        return (self.layers(batch["x"]).float() - 1).square().mean()
+
+
+def noise(count=9, size=4):
+    return Batches(count, size, 0, lambda indices, step, rng: {"x": torch.tensor(rng.random((len(indices), 3, 5, 5), "f"))})
+
+
+def session(folder, listener=lambda progress: None):
+    return Session(Store(folder), Job("toy", "key", "", {}), listener, checkpoint_seconds=0)
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+def test_a_resumed_run_ends_exactly_as_an_unbroken_one(tmp_path, optimizer):
+    schedule, unbroken, resumed = Schedule(30, 0.01, optimizer, average=True), Toy(), Toy()
+    fit(unbroken, noise(), schedule, session(tmp_path / "a"))
+
+    def interrupt(progress):
+        if progress.step == 17:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(Toy(), noise(), schedule, session(tmp_path / "b", interrupt))
+    assert fit(resumed, noise(), schedule, session(tmp_path / "b"))["resumed_from"] == 17
+    torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("count", "size"), [(9, 4), (1, 8), (5, 1)])
+def test_a_last_batch_of_one_image_trains(tmp_path, count, size):
+    assert fit(Toy(), noise(count, size), Schedule(6, 0.01), session(tmp_path))["steps"] == 6
+
+
+def test_workers_split_each_epoch_between_them():
+    batches = Batches(12, 4, 0, lambda indices, step, rng: indices)
+    assert sorted(i for step in range(3) for rank in (0, 1) for i in batches.at(step, rank, 2)) == list(range(12))
+
+
+def test_training_stops_at_the_wanted_loss(tmp_path):
+    assert fit(Toy(), noise(), Schedule(900, 0.1, stop_below=0.002), session(tmp_path))["steps"] < 200
+
+
+def test_divergence_is_an_error_and_not_a_model(tmp_path):
+    with pytest.raises(ClRayError, match=r"Lower train\.lr"):
+        fit(Toy(), noise(), Schedule(20, 1e30, "sgd"), session(tmp_path))
+
+
+def test_decoded_samples_stay_within_their_budget():
+    loads = []
+    decoded = Decoded(lambda index: loads.append(index) or (np.zeros(100, np.uint8),), budget=250)
+    for index in [0, 1, 2, 3] * 2:
+        decoded[index]
+    assert loads == [0, 1, 2, 3, 2, 3]
