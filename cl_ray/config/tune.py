@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from pydantic import (
+    Field,
     JsonValue,
     NonNegativeInt,
     PositiveInt,
@@ -38,7 +39,7 @@ Dimension = Range | list[JsonValue]
 class TuneSettings(Settings):
     target: Name | None = None
     """The class or domain to tune. Default: the only new class, or else the only domain."""
-    space: dict[str, Dimension] = {}
+    space: dict[str, Dimension] = Field(default_factory=dict)
     """For each dotted key, a list of choices or {low, high, log}. Default for a class: the bridge, depth and rate."""
     trials: PositiveInt = 12
     """How many settings are tried."""

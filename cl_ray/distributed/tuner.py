@@ -21,6 +21,7 @@ from cl_ray import files
 from cl_ray.distributed.capacity import Capacity, Share
 from cl_ray.distributed.runtime import environment
 from cl_ray.distributed.tune_trial import TrialAssignment, run_trial
+from cl_ray.distributed.visibility import require_shared
 from cl_ray.errors import ClRayError
 from cl_ray.store.writing import delete
 from cl_ray.training.display import Display
@@ -77,6 +78,7 @@ def run_trials(sweep: Sweep, progress: bool) -> None:
     most = min(sweep.remaining, sweep.settings.parallel)
     share, folder = capacity.share(resources, most, most), f"{sweep.store.location}/ray"
     fs, path = files.filesystem(folder)
+    require_shared([sweep.space.entry(sweep.space.config).data], [sweep.out])
     sweep.begin()
     with _quiet(), Display(sweep.pending_names(), progress) as display:
         tune.Tuner(

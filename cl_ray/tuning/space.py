@@ -68,11 +68,13 @@ class Space:
         """Whether a range is of integers. The setting decides: alpha from 0 to 1 is not."""
         return isinstance(self._read(self.at({key: _extremes(self.dimensions[key])[0]}), key), int)
 
+    def entry(self, config: Config) -> NewClass | Domain:
+        return config.new_class(self.target) if self.is_class else config.domain(self.target)
+
     def _read(self, config: Config, key: str) -> Any:
-        entry = config.new_class(self.target) if self.is_class else config.domain(self.target)
-        value: Any = entry.model_dump(mode="json")
         if self.is_class and key == _BASE:
             return config.expert.weights
+        value: Any = self.entry(config).model_dump(mode="json")
         for part in key.split("."):
             value = value.get(part) if isinstance(value, Mapping) else None
         return value

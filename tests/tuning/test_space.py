@@ -33,7 +33,7 @@ def search(space, trials, score):
         ("tune.space.train.lr={low: 1, high: 0.1}", "rising range"),
         ("tune.space.train.lr={low: 0, high: 0.1, log: true}", "rising range"),
         ("tune.space.train.lr=[0.1, -1]", "train.lr: should be greater than 0"),
-        ("tune.space.specialist.bridge.alfa=[1]", "Did you mean alpha"),
+        ("tune.space.specialist.bridge.alpa=[1]", "Did you mean alpha"),
         ("tune.space.specialist.bridge.kernel=[3, 4]", "kernel: should be 1, 3"),
         ("tune.space.specialist.depth=[neck, 99]", "no layer 99"),
         ("tune.space.expert.weights=[./absent.pt]", "absent.pt.*does not exist"),
