@@ -20,7 +20,7 @@ from cl_ray.store.writing import write
 
 RUNNER = (
     *(f"exporting/runner/{name}.py" for name in ("__init__", "__main__", "model", "detection")),
-    *("experts/arc/arbitration.py", "resizing.py", "results.py"),
+    *("experts/arc/arbitration.py", "experts/arc/verdict.py", "resizing.py", "results.py"),
 )
 
 

@@ -66,10 +66,14 @@ def _write_detector(expert: Any, heads: list[Json], folder: Path, file: str) -> 
     graph: nn.Module
     if isinstance(expert, FasterRcnnExpert):
         graph, stride = graphs.FasterRcnnGraph(expert), STRIDE
+        # It works out its pyramid's scales from the first image that it meets, so that must be of a real size.
+        long, short = (-(-side // stride) * stride for side in (expert.long_side, expert.long_side // 2))
+        sizes = (long, short), (short, long)
     else:
         graph, stride = graphs.YoloGraph(expert, "arbitration" not in heads[0]), max(expert.detector.head.strides)
+        sizes = free_sizes(stride)
     outputs = {f"{part}_{i}": (f"candidates_{i}",) for i in range(len(heads)) for part in boxes.Found._fields}
-    trace(graph, folder / file, free_sizes(stride), outputs)
+    trace(graph, folder / file, sizes, outputs)
     return {"file": file, "long_side": expert.long_side, "stride": stride, "heads": heads}
 
 

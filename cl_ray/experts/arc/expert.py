@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from cl_ray.experts.arc.arbitration import LOOK_FROM, Arbitration, arbitrate, reconsider
+from cl_ray.experts.arc.arbitration import Arbitration
 from cl_ray.experts.arc.second_look import Embedder
+from cl_ray.experts.arc.verdict import Case, lowest_score, verdict
 from cl_ray.experts.boxes import CONFIDENCE
 from cl_ray.experts.yolo.expert import YoloExpert
 from cl_ray.hardware import Precision
@@ -38,14 +39,11 @@ class WithSpecialists:
 
     def predict(self, frames: Sequence[np.ndarray], confidence: float | None = None) -> list[list[Detection]]:
         shown = CONFIDENCE if confidence is None else confidence
-        thresholds = [threshold for rule in self.rules.values() for threshold in rule.thresholds.values()]
-        results = []
-        for frame, base, claims in zip(frames, *self.claims(frames, min(LOOK_FROM, shown, *thresholds)), strict=True):
-            weighed = [self._weigh(frame, specialist, detections, confidence) for specialist, detections in claims]
-            standing, accepted = arbitrate(base, weighed, confidence)
-            detections = [detection for detection in standing if detection.score >= shown] + accepted
-            results.append(sorted(detections, key=lambda detection: -detection.score))
-        return results
+        found = self.claims(frames, lowest_score(self.rules.values(), shown))
+        return [
+            verdict(base, [self._case(frame, *each) for each in claims], confidence, shown)
+            for frame, base, claims in zip(frames, *found, strict=True)
+        ]
 
     def claims(self, frames: Sequence[np.ndarray], lowest: float) -> tuple[list[list[Detection]], list[Claims]]:
         """For each frame, before arbitration: the expert's own detections, and each specialist's."""
@@ -59,13 +57,7 @@ class WithSpecialists:
                 frame_claims += [(n, f.named(n.classes)) for n, f in zip(guests, by_guest, strict=True)]
         return own, claims
 
-    def _weigh(
-        self, frame: np.ndarray, specialist: Network, claims: list[Detection], confidence: float | None
-    ) -> tuple[Arbitration, list[Detection]]:
-        rule = self.rules[specialist.weights]
-        if embedder := self.embedders.get(specialist.embedder or ""):
-            # A look only lowers a score, so it is wasted on a claim that is already too low to count.
-            lowest = min(*rule.thresholds.values(), 1 if confidence is None else confidence)
-            claims = [claim for claim in claims if claim.score >= lowest]
-            claims = reconsider(rule, claims, lambda claim: embedder.embed(frame, [claim.box])[0])
-        return rule, claims
+    def _case(self, frame: np.ndarray, specialist: Network, claims: list[Detection]) -> Case:
+        embedder = self.embedders.get(specialist.embedder or "")
+        embed = (lambda claim: embedder.embed(frame, [claim.box])[0]) if embedder else None
+        return Case(self.rules[specialist.weights], claims, embed)

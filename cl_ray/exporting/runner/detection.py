@@ -1,11 +1,13 @@
 """From the detectors' candidate boxes to detections."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from cl_ray.experts.arc.arbitration import LOOK_FROM, Arbitration, arbitrate, overlaps, reconsider
+from cl_ray.experts.arc.arbitration import Arbitration, overlaps
+from cl_ray.experts.arc.verdict import Case, lowest_score, verdict
 from cl_ray.resizing import Letterbox, crop
 from cl_ray.results import Detection
 
@@ -20,18 +22,14 @@ def detect(
     _, *specialists = (head for detector in detectors for head in detector["heads"])
     rules = [Arbitration.from_json(head["arbitration"]) for head in specialists]
     shown = limits["confidence"] if confidence is None else confidence
-    lowest = min(shown, LOOK_FROM, *(threshold for rule in rules for threshold in rule.thresholds.values()))
+    lowest = lowest_score(rules, shown)
     base, *claims = (found for detector in detectors for found in _find(run, detector, limits, frame, lowest))
+    looks = [head["embedder"] and partial(_embed, run, head["embedder"], frame) for head in specialists]
+    return verdict(base, map(Case, rules, claims, looks), confidence, shown)
 
-    def weigh(embedder: Json | None, rule: Arbitration, found: list[Detection]) -> list[Detection]:
-        if embedder is None:
-            return found
-        file, size = embedder["file"], tuple(embedder["size"])
-        return reconsider(rule, found, lambda claim: run(file, crop(frame, claim.box, size))[0])
 
-    weighed = map(weigh, (head["embedder"] for head in specialists), rules, claims)
-    standing, accepted = arbitrate(base, list(zip(rules, weighed, strict=True)), confidence)
-    return sorted([found for found in standing if found.score >= shown] + accepted, key=lambda found: -found.score)
+def _embed(run: Run, embedder: Json, frame: np.ndarray, claim: Detection) -> np.ndarray:
+    return run(embedder["file"], crop(frame, claim.box, tuple(embedder["size"])))[0]
 
 
 def _find(run: Run, detector: Json, limits: Json, frame: np.ndarray, lowest: float) -> list[list[Detection]]:
