@@ -66,7 +66,7 @@ def _examine(
 ) -> dict[str, Any]:
     asked = list(questions(study, courses, results))
     jobs = scoring_jobs(study, asked)
-    runner.check([] if report["jobs"] else list(jobs.values()))
+    runner.check(list(jobs.values()))
     if failures := _run(runner, list(jobs.values()), study.plan.store, results):
         raise ClRayError("\n".join(failures.values()))
     scored = {key: results[job.key] for key, job in jobs.items()}

@@ -27,6 +27,8 @@ def step_charts(tables: dict[str, Table]) -> list[dict[str, Any]]:
     charts = []
     for name in dict.fromkeys(name for rows in courses.values() for cells in rows.values() for name in cells):
         lines = {m: {s: row[name]["mean"] for s, row in rows.items() if name in row} for m, rows in courses.items()}
+        if all(len(line) < 2 for line in lines.values()):
+            continue
         values = [value for line in lines.values() for value in line.values()]
         tick = next(size for size in (1, 2, 5, 10, 25) if max(values) - min(values) <= 4 * size)
         low = math.floor(min(values) / tick) * tick
