@@ -1,0 +1,1 @@
+"""The product beside fair, plain baselines: `python -m benchmarks --help`."""
