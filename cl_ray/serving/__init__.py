@@ -21,7 +21,7 @@ class Arguments(ServeSettings):
 
 def build(args: dict[str, Any]) -> "Application":
     """The application builder for a Serve config file. `args` are `store` and any of the serve settings."""
+    arguments = validate(Arguments, args)
     from cl_ray.serving.application import bind
 
-    arguments = validate(Arguments, args)
     return bind(arguments.store, arguments)

@@ -2,22 +2,17 @@
 
 import os
 import signal
-import socket
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from cl_ray.config import load_config, parse_overrides
-from cl_ray.config.serve import ServeSettings
-from cl_ray.distributed.runtime import connect, environment
-from cl_ray.errors import ClRayError, ConfigError, StoreError
+from cl_ray.errors import StoreError
 from cl_ray.files import redact
-from cl_ray.serving.access import Access
 from cl_ray.serving.messages import Service
-from cl_ray.store import Store, StoreLocation
-
-APP = "cl-ray"
+from cl_ray.serving.server import running
+from cl_ray.store import StoreLocation
 
 
 def serve(store: StoreLocation, *overrides: str, say: Callable[[str], None] = print, **settings: Any) -> None:
@@ -25,11 +20,7 @@ def serve(store: StoreLocation, *overrides: str, say: Callable[[str], None] = pr
     given = parse_overrides([override.removeprefix("serve.") for override in overrides], settings)
     is_config = os.fspath(store).endswith((".yaml", ".yml"))
     config = load_config(store if is_config else {"store": store}, settings={"serve": given})
-    Access.from_environment().require_for(config.serve.host)
-    opened = Store(config.store)
-    if not any(entry.live and entry.kind == "domain" for entry in opened.manifest().entries.values()):
-        raise StoreError(f"{opened} has no live domain. Add one, or promote a staged one.")
-    say(redact(f"Starting the experts of {opened} ..."))
+    say(redact(f"Starting a server for {config.store} ..."))
     with running(config.store, config.serve) as (url, reconciler), _signalled() as stop:
         service = reconciler.service.remote().result()
         if not service.releases:
@@ -42,40 +33,6 @@ def serve(store: StoreLocation, *overrides: str, say: Callable[[str], None] = pr
                 say(fact)
             told = facts
         say("Finishing the requests in progress ...")
-
-
-@contextmanager
-def running(store: str, settings: ServeSettings) -> Iterator[tuple[str, Any]]:
-    """A server that is ready: its URL, and a handle to its reconciler."""
-    port = _free_port(settings.host, settings.port)
-    with environment({"RAY_SERVE_LOG_TO_STDERR": "0"}), connect(), ExitStack() as stack:
-        import ray
-        from ray import serve as ray_serve
-
-        from cl_ray.serving.application import bind
-
-        quiet = {"log_level": "ERROR", "enable_access_log": False}
-        ray_serve.start(http_options={"host": settings.host, "port": port}, logging_config=quiet)
-        stack.callback(ray_serve.delete, APP)
-        try:
-            ray_serve.run(bind(store, settings), name=APP)
-        except RuntimeError as error:
-            raise ClRayError(f"The server cannot start: {str(error).strip().splitlines()[-1]}") from error
-        reconciler = ray_serve.get_deployment_handle("Reconciler", APP)
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        yield f"http://{host}:{port}", reconciler
-        with suppress(TimeoutError, ray.exceptions.RayError):
-            reconciler.drain.remote().result(timeout_s=2 * settings.timeout)
-
-
-def _free_port(host: str, port: int) -> int:
-    """Serve would share a port with another Serve without a word, each taking some of the connections."""
-    try:
-        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
-            return probe.getsockname()[1]
-    except OSError as error:
-        cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "there is no such address"
-        raise ConfigError(f"Port {port} of {host} cannot be used: {cause}. Choose another --port or --host.") from None
 
 
 @contextmanager

@@ -1,0 +1,71 @@
+"""Starting a server from this process, and stopping it."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+from cl_ray.config.serve import ServeSettings
+from cl_ray.distributed.runtime import cluster_address, connect, environment
+from cl_ray.errors import ClRayError, ConfigError, StoreError
+from cl_ray.serving.access import Access
+from cl_ray.store import Store
+
+APP = "cl-ray"
+SERVE_ENVIRONMENT = {
+    "RAY_SERVE_LOG_TO_STDERR": "0",
+    # On a busy machine the proxy can take longer to start than Serve waits for it.
+    "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60",
+}
+
+
+@contextmanager
+def running(store: str, settings: ServeSettings) -> Iterator[tuple[str, Any]]:
+    """A server that is ready: its URL, and a handle to its reconciler."""
+    Access.from_environment().require_for(settings.host)
+    entries = Store(store).manifest().entries.values()
+    if not (domains := sum(bool(entry.live) and entry.kind == "domain" for entry in entries)):
+        raise StoreError(f"{store} has no live domain. Add one, or promote a staged one.")
+    port = _free_port(settings.host, settings.port)
+    with environment(SERVE_ENVIRONMENT), connect(), ExitStack() as stack:
+        import ray
+        from ray import serve as ray_serve
+
+        from cl_ray.serving.application import bind
+
+        if not cluster_address(None):
+            _require_room(settings, domains, ray.cluster_resources())
+        quiet = {"log_level": "ERROR", "enable_access_log": False}
+        ray_serve.start(http_options={"host": settings.host, "port": port}, logging_config=quiet)
+        stack.callback(ray_serve.delete, APP)
+        try:
+            ray_serve.run(bind(store, settings), name=APP)
+        except RuntimeError as error:
+            raise ClRayError(f"The server cannot start: {str(error).strip().splitlines()[-1]}") from error
+        reconciler = ray_serve.get_deployment_handle("Reconciler", APP)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        yield f"http://{host}:{port}", reconciler
+        with suppress(TimeoutError, ray.exceptions.RayError):
+            reconciler.drain.remote().result(timeout_s=2 * settings.timeout)
+
+
+def _require_room(settings: ServeSettings, domains: int, resources: dict[str, float]) -> None:
+    """Ray would wait for ever for what this machine lacks."""
+    replicas = (domains + 1) * max(settings.min_replicas, 1)
+    for name, share in (("CPU", settings.cpus), ("GPU", settings.gpus or 0)):
+        if replicas * share > resources.get(name, 0) + 1e-6:
+            raise ConfigError(
+                f"serve.{name.lower()}s: {replicas} replicas, for the domains and one replacement, need "
+                f"{replicas * share:g} {name}s, but this machine has {resources.get(name, 0):g}. Lower it."
+            )
+
+
+def _free_port(host: str, port: int) -> int:
+    """Serve would share a port with another Serve without a word, each taking some of the connections."""
+    try:
+        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+            return probe.getsockname()[1]
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "there is no such address"
+        raise ConfigError(f"Port {port} of {host} cannot be used: {cause}. Choose another --port or --host.") from None

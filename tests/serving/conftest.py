@@ -1,0 +1,75 @@
+"""One server for most tests: configs/serve.yaml, on loopback. Ray is imported only once `connect` has set it up."""
+
+import shutil
+import socket
+from pathlib import Path
+from types import SimpleNamespace
+
+import httpx
+import pytest
+import yaml
+
+from cl_ray.data.scenes import CLASSES
+from cl_ray.distributed.runtime import connect, environment
+from cl_ray.serving.server import SERVE_ENVIRONMENT
+from tests.serving.helpers import KEY, MARKUP, live, republish, until
+from tests.stores import QUICK, learn_here
+
+SETTINGS = {
+    "cpus": 0,
+    "max_replicas": 2,
+    "target_requests": 5,
+    "upscale_seconds": 2,
+    "downscale_seconds": 2,
+    "batch_size": 4,
+    "max_requests": 12,
+    "max_body_bytes": 2_000_000,
+    "max_pixels": 4_000_000,
+    "timeout": 240,
+    "poll_seconds": 0.5,
+    "save_unknown_limit": 3,
+}
+
+
+@pytest.fixture(scope="package")
+def server(tmp_path_factory, segmentation_store, scenes):
+    """Two routers before day, whose first class is named in markup, and night. `thick fog é` is staged."""
+    folder = tmp_path_factory.mktemp("server")
+    store = shutil.copytree(segmentation_store, folder / "store")
+    learn_here({"store": store, **QUICK, "domains": {"thick fog é": {"data": scenes / "fog"}}}, stage=True)
+    republish(store, "day", classes=(MARKUP, *CLASSES[1:]))
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = probe.getsockname()
+    config = yaml.safe_load((Path(__file__).parents[2] / "configs/serve.yaml").read_text())
+    config["http_options"] = {"host": address[0], "port": address[1]}
+    config["applications"][0]["args"] |= SETTINGS | {"store": str(store), "save_unknown": str(folder / "unknown")}
+    url, headers = f"http://127.0.0.1:{address[1]}", {"Authorization": f"Bearer {KEY}"}
+
+    with (
+        environment({"CL_RAY_API_KEY": KEY, **SERVE_ENVIRONMENT}),
+        connect("local", num_cpus=2),
+        httpx.Client(base_url=url, headers=headers, timeout=300, trust_env=False) as client,
+    ):
+        from ray import serve
+        from ray.serve.schema import ServeDeploySchema
+
+        serve.start(http_options=config["http_options"])
+        control = serve.context._get_global_client()
+
+        def apply():
+            """What `serve deploy` has the dashboard do."""
+            control.deploy_apps(ServeDeploySchema(**config))
+            app = until(lambda: (app := serve.status().applications["cl-ray"]).status != "DEPLOYING" and app)
+            assert app.status == "RUNNING", app
+
+        def pids(app, deployment="Expert"):
+            apps = control.get_serve_details()["applications"]
+            found = [a["deployments"].get(deployment) for name, a in apps.items() if name.startswith(app)]
+            return {r["pid"] for d in found if d for r in d["replicas"] if r["state"] == "RUNNING"}
+
+        apply()
+        until(lambda: client.get("/healthz").status_code == 200 and live(client))
+        yield SimpleNamespace(
+            client=client, url=url, address=address, store=store, unknown=folder / "unknown", apply=apply, pids=pids
+        )
+        serve.shutdown()

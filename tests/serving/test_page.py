@@ -1,0 +1,58 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.serving.helpers import KEY, MARKUP, frame
+
+
+@pytest.fixture
+def page(server):
+    """Any script error, or request to another host, fails the test."""
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not on PATH")
+    expect.set_options(timeout=120_000)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.set_default_timeout(120_000)
+        errors, urls = [], []
+        page.on("pageerror", errors.append)
+        page.on("console", lambda message: "Content Security" in message.text and errors.append(message.text))
+        page.on("request", lambda request: urls.append(request.url))
+        yield page
+    assert errors == []
+    assert [url for url in urls if not url.startswith(server.url)] == []
+
+
+def choose(page, content):
+    page.set_input_files("#file", {"name": "frame.png", "mimeType": "image/png", "buffer": content})
+
+
+def test_the_page_shows_a_prediction(server, page):
+    page.goto(server.url)
+    page.fill("#key", KEY)
+    page.press("#key", "Enter")
+    expect(page.locator("#experts strong")).to_have_text(["day", "night"])
+
+    choose(page, frame("day"))
+    expect(page.locator("#domain")).to_have_text("day")
+    expect(page.locator("#scores li")).to_have_count(2)
+    expect(page.locator("#legend")).to_contain_text(MARKUP)
+    assert (page.locator("img").count(), page.title()) == (0, "cl-ray")
+    page.fill("#opacity", "1")
+    road = page.evaluate("[...picture.getContext('2d').getImageData(640, 1000, 1, 1).data]")
+    assert road[:3] in server.client.get("/v1/domains").json()["colors"].values()
+
+    choose(page, frame("fog"))
+    expect(page.locator("#unknown")).to_be_visible()
+    page.select_option("#forced", "night")
+    expect(page.locator("#routing")).to_be_hidden()
+    expect(page.locator("#domain")).to_have_text("night")
+    expect(page.locator("#unknown")).to_be_hidden()
+
+    choose(page, b"no image")
+    expect(page.locator("#error")).to_contain_text("not an image")
+
+    page.click("nav >> text=API")
+    expect(page.locator("h3 code")).to_have_text(["/v1/predict", "/v1/domains", "/healthz", "/metrics"])
+    expect(page.locator("main")).to_contain_text("camera")
