@@ -34,7 +34,7 @@ class Request:
     folder: str
     """Where it was typed."""
     read: list[str]
-    written: list[str]
+    written: str
     present: list[str]
     """The local paths among those, or the folders that will hold them, that exist where it was typed."""
     config: str | None = None
@@ -49,19 +49,18 @@ class Request:
         if given.get("config"):
             config = load_config(given["config"], overrides)
             (upload / CONFIG).write_text(config.model_dump_json(exclude_unset=True), encoding="utf-8")
-            read, written = _read_by(config), [config.store]
+            read, store = _read_by(config), config.store
         else:
             settings = parse_overrides(overrides)
             weights = settings["expert"].get("weights") if isinstance(settings.get("expert"), dict) else None
-            read = [*map(given.get, _READ), *map(settings.get, _READ), weights]
-            written = []
-            (read if command[0] == "predict" else written).append(Store(given["store"]).location)
-        if out := given.get("out") or given.get("folder"):
-            written.append(files.locate(out))
+            read, store = [*map(given.get, _READ), *map(settings.get, _READ), weights], given["store"]
+        store = Store(store).location
+        # A command that has an --out only reads the store.
+        read, written = [*read, store], files.locate(given.get("out") or given.get("folder") or store)
         named = [path for path in read if isinstance(path, str) and not is_stream(path)]
         sources = [archives.split(files.locate(path))[0] for path in named]
         present = [path for path in sources if not files.is_remote(path) and os.path.exists(path)]
-        present += [nearest_folder(path) for path in written if not files.is_remote(path)]
+        present += [] if files.is_remote(written) else [nearest_folder(written)]
         request = cls(list(command), os.getcwd(), sources, written, present, given.get("config"))
         (upload / REQUEST).write_text(json.dumps(asdict(request)))
         return request
@@ -86,7 +85,7 @@ def unpacked() -> Iterator[list[str]]:
     require_here(request.present)
     results = io.StringIO()
     with connect():
-        require_shared(request.read, request.written)
+        require_shared(request.read, [request.written])
         if os.path.isdir(request.folder):  # If not, no relative path has come this far.
             os.chdir(request.folder)
         try:

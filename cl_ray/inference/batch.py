@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 from rich import progress as bars
@@ -118,7 +118,8 @@ def _bar(total: int | None, enabled: bool) -> Iterator[Advance]:
     """A log file gets a line for every thousand frames instead."""
     console = Console(stderr=True, quiet=not enabled, highlight=False)
     columns = ("Predicting", bars.BarColumn(), bars.MofNCompleteColumn(), "frames", bars.TimeRemainingColumn())
-    with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=2) as bar:
+    bar = bars.Progress(*columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=2)
+    with bar if console.is_terminal else nullcontext():
         task = bar.add_task("", total=total)
 
         def advance(frames: int) -> None:

@@ -53,7 +53,7 @@ class Input(NamedTuple):
 
 def plan_inputs(root: str, sources: list[str], context: Any) -> list[Input]:
     """`sources` are those of `root`, and `context` is whatever else decides their results."""
-    describe, shared = _describer(root), digest_of(context)
+    describe, shared = _describer(root, sources), digest_of(context)
     inputs = []
     for source, name in zip(sources, output_names(root, sources), strict=True):
         info = describe(source)
@@ -80,12 +80,12 @@ def output_names(root: str, sources: list[str]) -> list[str]:
     ]
 
 
-def _describer(root: str) -> Callable[[str], dict[str, Any]]:
+def _describer(root: str, sources: list[str]) -> Callable[[str], dict[str, Any]]:
     """A remote folder is listed once, in place of a request for each file."""
     if is_stream(root):
         return lambda source: {}
     fs, path = files.filesystem(root)
-    listed = fs.find(path, detail=True) if files.is_remote(root) and fs.isdir(path) else {}
+    listed = fs.find(path, detail=True) if files.is_remote(root) and sources != [root] else {}
 
     def describe(source: str) -> dict[str, Any]:
         file = fs._strip_protocol(archives.split(source)[0])

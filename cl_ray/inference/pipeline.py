@@ -24,7 +24,8 @@ from cl_ray.results import Prediction
 BATCH = 8
 THREADS = 8
 """More than most jobs have cores, because on object storage they mostly wait."""
-_In, _Out = TypeVar("_In"), TypeVar("_Out")
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 
 
 class Pipeline:

@@ -17,12 +17,12 @@ def test_a_config_travels_with_its_paths_resolved(tmp_path, monkeypatch):
         (tmp_path / name).mkdir(parents=True)
     (tmp_path / "project/roads.yaml").write_text("store: runs/a\ndomains: {jour: {data: data}, été: {data: gone}}")
     monkeypatch.chdir(tmp_path)
-    given = {"config": "project/roads.yaml", "overrides": ["train.lr=1e-5"], "out": "s3://bucket/out"}
+    given = {"config": "project/roads.yaml", "overrides": ["train.lr=1e-5"], "out": "sweeps/first"}
     Request.pack(["tune", "project/roads.yaml"], given, tmp_path / "upload")
     assert load_config(f"upload/{CONFIG}") == load_config("project/roads.yaml", ["train.lr=1e-5"])
     request = json.loads((tmp_path / "upload" / REQUEST).read_text())
-    assert request["written"] == [f"{tmp_path}/project/runs/a", "s3://bucket/out"]
-    assert request["present"] == [f"{tmp_path}/project/data", f"{tmp_path}/project"]
+    assert request["written"] == f"{tmp_path}/sweeps/first"
+    assert request["present"] == [f"{tmp_path}/project/data", str(tmp_path)]
 
 
 def test_only_portable_settings_go_to_workers(monkeypatch):
