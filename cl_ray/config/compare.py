@@ -27,7 +27,7 @@ class CompareSettings(Settings):
     """For joint training and EWC on a new class: labelled data of the base's classes."""
     ilt: NonNegativeFloat = 1.0
     """The weight of ILT's distillation."""
-    ewc: NonNegativeFloat = 100.0
-    """The weight of EWC's penalty."""
-    lwf: NonNegativeFloat = 0.25
+    ewc: NonNegativeFloat = 10_000.0
+    """The weight of EWC's penalty. A useful value depends on the detector."""
+    lwf: NonNegativeFloat = 1.0
     """The weight of LwF's distillation."""
