@@ -1,7 +1,6 @@
 """An export, run where torch cannot be imported, against the store that it came from."""
 
 import json
-import shutil
 import subprocess
 import sys
 
@@ -17,6 +16,10 @@ from cl_ray.cli import app
 from cl_ray.data import read_image
 from cl_ray.experts.arc.arbitration import Arbitration, Likeness
 from cl_ray.experts.arc.second_look import Embedder
+from cl_ray.experts.yolo.adoption import write_untrained
+from cl_ray.experts.yolo.branch import Branch
+from cl_ray.pixels import to_batch
+from cl_ray.resizing import resize
 from cl_ray.store import Store
 from cl_ray.store.changes import publish
 from tests.stores import QUICK, domains, learn_here
@@ -99,26 +102,59 @@ def test_an_adopted_model_and_the_autoencoder_router(tmp_path, scenes):
     assert (out / "router.onnx").read_text() == "mine"
 
 
-def dispute_every_claim(location, frame):
-    """Gives the shuttle a second look and a low threshold, which a run this short does not earn by itself."""
+def excite(towers):
+    """An untrained classifier finds nothing. This one finds something in a few of every hundred cells."""
+    for tower in towers:
+        torch.nn.init.normal_(tower[2].weight, std=0.25)
+        torch.nn.init.constant_(tower[2].bias, -2.5)
+
+
+def excitable_base(path, frames):
+    checkpoint = torch.load(write_untrained("yolo11n.yaml", ("bus", "car", "person"), path), weights_only=False)
+    for layer in checkpoint["model"].train().modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+    checkpoint["model"](to_batch([resize(frame, (128, 128)) for frame in frames]) / 255)
+    excite(checkpoint["model"].model[-1].cv3)
+    torch.save(checkpoint, path)
+    return path
+
+
+def excite_shuttle(location, frame):
+    """Opens its bridge too, and gives it a second look, none of which two steps would earn."""
     store = Store(location)
     version = store.live(manifest := store.manifest(), "class")["shuttle"]
-    weights = Embedder.store(store.objects)
-    (embedding,) = Embedder(weights, store.objects).embed(read_image(frame), [(0, 0, 99, 99)])
-    likeness = {"shuttle": Likeness(embedding.tolist(), 0.1, 0.2)}
-    rule = Arbitration("fitted", {"shuttle": 0.05}, {"shuttle": ["car", "person"]}, likeness)
-    specialist = version.networks[0].model_copy(update={"embedder": weights, "arbitration": rule.to_json()})
+    branch, weights = Branch.load(version.networks[0], store.objects), Embedder.store(store.objects)
+    excite(branch.head.towers["class"])
+    for bridge in branch.bridges:
+        torch.nn.init.normal_(bridge.projection.weight, std=0.3)
+    (embedding,) = Embedder(weights, store.objects).embed(frame, [(0, 0, 99, 99)])
+    rule = Arbitration(
+        "fitted", {"shuttle": 0.15}, {"shuttle": ["car"]}, {"shuttle": Likeness(embedding.tolist(), 0.3, 0.2)}
+    )
+    specialist = branch.save(store.objects).model_copy(update={"embedder": weights, "arbitration": rule.to_json()})
     publish(store, version.model_copy(update={"networks": (specialist,)}), manifest.entries["shuttle"])
 
 
-def test_yolo_experts_with_a_specialist_and_its_second_look(tmp_path, detection_store, box_scenes):
-    store, out = shutil.copytree(detection_store, tmp_path / "store"), tmp_path / "out"
-    images = pictures(tmp_path, box_scenes / "shuttle", box_scenes / "night", sizes=[(160, 128), (333, 251)] * 3)
-    dispute_every_claim(store, images[1])
+def test_a_yolo_expert_with_a_specialist_and_its_second_look(tmp_path, box_scenes):
+    store, out = tmp_path / "store", tmp_path / "out"
+    images = pictures(tmp_path, box_scenes / "shuttle", box_scenes / "day")
+    frames = [read_image(image) for image in images]
+    config = {
+        "store": store,
+        "expert": {"weights": excitable_base(tmp_path / "base.pt", frames), "depth": "head"},
+        "specialist": {"depth": "head", "arbitration": "none"},
+        "train": {"steps": 2, "batch_size": 2, "image_size": 128},
+        "domains": domains(box_scenes, "day"),
+        "new_classes": domains(box_scenes, "shuttle"),
+    }
+    learn_here(config)
+    excite_shuttle(store, frames[1])
     cl_ray.export(store, out)
     found = [detection for p in same_answers(store, out, images) for detection in p.detections]
-    assert {"car", "shuttle"} <= {detection.label for detection in found}
+    assert {detection.label for detection in found} == {"bus", "car", "person", "shuttle"}
     assert any(detection.base_label for detection in found)
+    same_answers(store, out, images[1:3], domain="day", confidence=0.1)
 
 
 def test_faster_rcnn_with_a_pinned_base_and_the_fallback(tmp_path, box_scenes, yolo_checkpoint):
