@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from cl_ray.config import ExpertSettings
 from cl_ray.errors import ConfigError, choices
+from cl_ray.experts.segmentation.dilation import trim_dilations
 from cl_ray.hub import cached_first
 from cl_ray.pixels import IMAGENET, Normalize
 
@@ -28,6 +29,7 @@ class Segmenter(nn.Module):
         self.smp = _build(**architecture, pretrained=pretrained)
         self.stride = self.smp.encoder.output_stride
         if preprocessing["long_side"]:
+            trim_dilations(self.smp.decoder)
             # Our own models leave the last upsampling to whoever knows the size wanted.
             for name, layer in self.smp.segmentation_head.named_children():
                 if isinstance(layer, nn.UpsamplingBilinear2d):
