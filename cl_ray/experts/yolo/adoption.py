@@ -22,7 +22,7 @@ from cl_ray.store import Network, Objects
 def adopt(weights: str, image_size: int, objects: Objects, exact: bool = False) -> Network:
     """`weights` is a location, or the name of one of Ultralytics' checkpoints. `exact` keeps inference in fp32."""
     model = _read(weights)
-    if (task := guess_model_task(model)) != "detect":
+    if (task := guess_model_task(model.yaml)) != "detect":
         raise ConfigError(f"{weights} is a checkpoint for the task {task!r}. Give a detector, such as yolo11n.pt.")
     strides = [int(stride) for stride in model.stride]
     description = {key: model.yaml[key] for key in KEYS if key in model.yaml} | {"nc": len(model.names)}

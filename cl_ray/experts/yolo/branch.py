@@ -36,6 +36,10 @@ class Branch(nn.Module):
             if self.bridge
         )
         self.requires_grad_(True)
+        for layer in self.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                # At Ultralytics' 0.03, a short run ends before the statistics have caught up with the weights.
+                layer.momentum = 0.1
 
     @property
     def context(self) -> str | None:
