@@ -50,4 +50,5 @@ def _text(cell: dict[str, Any] | None) -> str | None:
         return None
     spread = f" ±{cell['std']:.1f}" if cell["std"] else ""
     gain = f" ({cell['gain']:+z.1f})" if "gain" in cell else ""
-    return f"{cell['mean']:z.1f}{'*' * ('mapped' in cell)}{spread}{gain}"
+    style = "," if isinstance(cell["mean"], int) else "z.1f"
+    return f"{cell['mean']:{style}}{'*' * ('mapped' in cell)}{spread}{gain}"

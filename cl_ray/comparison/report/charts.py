@@ -36,7 +36,7 @@ def step_charts(tables: dict[str, Table]) -> list[dict[str, Any]]:
         scale = (BOTTOM - TOP) / (high - low)
         points = {
             method: [(across[step], BOTTOM - (value - low) * scale, value) for step, value in line.items()]
-            for method, line in lines.items()
+            for method, line in sorted(lines.items(), key=lambda line: line[0] == "default")  # Ours is drawn on top.
         }
         ticks = {value: BOTTOM - (value - low) * scale for value in range(low, high + 1, tick)}
         labels = {step.removeprefix("after "): x for step, x in across.items()}

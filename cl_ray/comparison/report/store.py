@@ -44,7 +44,9 @@ class StorePage:
             "scores": [row for name, score in scores.items() for row in self._rows(name, score)],
             "costs": [],
         }
-        by_class = [(label, name, v) for name, s in scores.items() for label, v in s["ap" if "ap" in s else "iou"].items()]
+        by_class = [
+            (label, name, v) for name, s in scores.items() for label, v in s["ap" if "ap" in s else "iou"].items()
+        ]
         note = f"{METRICS[HEADLINE[model.task]].removeprefix('m')}, as routed."
         tables = tabulate(report) | {"classes": table("By class", note, by_class, {})}
         write_page(location, report | {"tables": tables}, {name: self._samples(name) for name in scores})

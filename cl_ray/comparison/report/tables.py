@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from statistics import fmean, stdev
+from statistics import fmean, mean, stdev
 from typing import Any
 
 from cl_ray.evaluation.metrics import HEADLINE
@@ -54,7 +54,7 @@ def table(title: str, note: str, figures: Iterable[Figure], titles: dict[str, st
     for row, column, value in figures:
         values[row][column].append(value)
     rows = {
-        row: {column: {"mean": fmean(v), "std": stdev(v) if len(v) > 1 else None} for column, v in cells.items()}
+        row: {column: {"mean": mean(v), "std": stdev(v) if len(v) > 1 else None} for column, v in cells.items()}
         for row, cells in values.items()
     }
     columns = list(dict.fromkeys(column for cells in sorted(rows.values(), key=len, reverse=True) for column in cells))

@@ -6,10 +6,22 @@ from torch import Tensor
 from cl_ray import hardware
 from cl_ray.experts.yolo.expert import YoloExpert
 from cl_ray.experts.yolo.network import Raw
+from cl_ray.store import Network, Objects
 
 
 class WholeDetector(YoloExpert):
+    """Old and new classes each get a box from a cell, as they do from a base and its specialist.
+
+    Otherwise a baseline that still knows "truck" would lose every ambulance to it, and be marked down for remembering.
+    """
+
+    def __init__(self, network: Network, objects: Objects) -> None:
+        super().__init__(network, objects)
+        rows, known = [network.classes.index(name) for name in self.classes], len(network.root.classes)
+        self._groups = [group for group in (rows[:known], rows[known:]) if group]
+        self.is_adapted, self._adapted = len(rows) > known, torch.arange(known, len(rows))
+
     @torch.inference_mode()
     def raw(self, images: Tensor) -> list[Raw]:
-        # In the base's place too: all of its classes are the branch's, so nothing of that copy is kept.
-        return [self.branches[0](self.detector.maps(images.to(hardware.default_device()), 0))] * 2
+        raw = self.branches[0](self.detector.maps(images.to(hardware.default_device()), 0))
+        return [raw._replace(scores=raw.scores[:, group]) for group in self._groups]

@@ -1,0 +1,28 @@
+import pytest
+
+from cl_ray.comparison import run
+from cl_ray.config import load_config
+from cl_ray.data.scenes import CLASSES
+from cl_ray.training.jobs import InProcess
+from tests.stores import domains
+
+
+@pytest.fixture(scope="session")
+def compare_here():
+    """`cl_ray.compare` without Ray."""
+
+    def compare(config, out, *overrides, dry_run=False):
+        return run.compare(load_config(config, overrides, {"store": out / "unused"}), str(out), InProcess(), dry_run)
+
+    return compare
+
+
+@pytest.fixture(scope="session")
+def roads(scenes):
+    return {
+        "classes": CLASSES,
+        "expert": {"arch": "fpn", "encoder": "tu-test_resnet", "pretrained": False},
+        "router": {"steps": 2},
+        "train": {"steps": 2, "batch_size": 2, "image_size": 64},
+        "domains": domains(scenes, "day", "night", "rain"),
+    }
