@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-import ray
 from ray import serve
 
 from cl_ray.config.serve import ReplicaSettings
@@ -14,7 +13,7 @@ from cl_ray.data import read_image
 from cl_ray.experts import load_expert, specialists_for
 from cl_ray.experts.base import in_groups
 from cl_ray.hardware import default_device
-from cl_ray.serving.lanes import Lanes
+from cl_ray.serving.lanes import Lanes, node_cores
 from cl_ray.serving.messages import Answer, Recipe
 from cl_ray.store import Store
 
@@ -40,7 +39,7 @@ class Expert:
         self._expert = load_expert(network, store.objects, specialists, settings.precision)
 
         on_cpu = default_device().type == "cpu"
-        cores = max(1, int(settings.cpus or min(_node_cpus(), MOST_SHARED_CORES))) if on_cpu else 1
+        cores = max(1, int(settings.cpus or min(node_cores(), MOST_SHARED_CORES))) if on_cpu else 1
         self._lanes = Lanes(cores)
 
         # No request waits for company: a batch is whatever queued up while the last one ran.
@@ -81,8 +80,3 @@ class Expert:
             else Answer(*job.frame.shape[1::-1], detections=result)
             for job, result in zip(jobs, results, strict=True)
         ]
-
-
-def _node_cpus() -> float:
-    here = ray.get_runtime_context().get_node_id()
-    return next(node["Resources"].get("CPU", 1) for node in ray.nodes() if node["NodeID"] == here)

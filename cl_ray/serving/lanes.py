@@ -5,12 +5,18 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+import ray
 import torch
 
 _Result = TypeVar("_Result")
 
 
-def pool(workers: int, torch_threads: int) -> ThreadPoolExecutor:
+def node_cores() -> int:
+    here = ray.get_runtime_context().get_node_id()
+    return max(1, int(next(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["NodeID"] == here)))
+
+
+def _pool(workers: int, torch_threads: int) -> ThreadPoolExecutor:
     def start() -> None:
         # Torch gives a thread the last count set anywhere, on first use. Get that over with, and then set its own.
         torch.get_num_threads()
@@ -24,7 +30,7 @@ class Lanes:
     other, which wastes most of a busy machine."""
 
     def __init__(self, cores: int) -> None:
-        self._wide, self._narrow = pool(1, cores), pool(cores, 1)
+        self._wide, self._narrow = _pool(1, cores), _pool(cores, 1)
         self._running = 0
 
     async def run(self, job: Callable[[], _Result], *, alone: bool) -> _Result:

@@ -1,7 +1,6 @@
 """A router's view of the experts."""
 
 import asyncio
-from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any
 
 import ray
@@ -34,10 +33,9 @@ class Lineup:
         }
         self.requests = 0
 
-    async def route(self, image: bytes, threads: Executor) -> Route:
-        routing = self.routing
-        assert routing
-        return await asyncio.wrap_future(threads.submit(lambda: routing.route(read_image(image))))
+    def route(self, image: bytes) -> Route:
+        assert self.routing
+        return self.routing.route(read_image(image))
 
     async def ask(self, domain: str, image: bytes, confidence: float | None, alone: bool) -> Answer:
         """A request that a dying replica takes with it goes to another."""

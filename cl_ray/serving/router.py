@@ -5,6 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from fastapi import FastAPI
 from prometheus_client import Metric
@@ -17,7 +18,7 @@ from cl_ray.config.serve import ServeSettings
 from cl_ray.results import Route
 from cl_ray.serving.access import Access
 from cl_ray.serving.api import create_api
-from cl_ray.serving.lanes import pool
+from cl_ray.serving.lanes import Lanes, node_cores
 from cl_ray.serving.lineup import Lineup, result
 from cl_ray.serving.messages import Answer, Report, Service
 from cl_ray.serving.metrics import Metrics
@@ -25,7 +26,7 @@ from cl_ray.serving.refusals import Unavailable
 
 SYNC_SECONDS = 0.5
 STEADY_SECONDS = 2
-ROUTING_THREADS = 2
+MOST_CORES = 4
 
 logger = logging.getLogger("ray.serve")
 
@@ -41,7 +42,7 @@ class Router:
         self.settings, self.access, self._reconciler = settings, access, reconciler
         self.metrics = Metrics(serve.get_replica_context().replica_id.unique_id)
         self.other_metrics: list[Metric] = []
-        self._threads = pool(ROUTING_THREADS, torch_threads=1)
+        self._lanes = Lanes(min(node_cores(), MOST_CORES))
         self._lineups: list[Lineup] = []
         self._waiting: Counter[str] = Counter()
         # Serve sends no traffic, and keeps a router that this one replaces, until the constructor returns.
@@ -81,7 +82,7 @@ class Router:
             lineup.requests -= 1
 
     async def route(self, lineup: Lineup, image: bytes, camera: str | None) -> Route:
-        route = await lineup.route(image, self._threads)
+        route = await self._lanes.run(partial(lineup.route, image), alone=self.requests == 1)
         if camera is not None:
             # While the reconciler restarts, a frame's own route is better than no answer.
             with suppress(TimeoutError, RayError, RayServeException):
@@ -119,5 +120,5 @@ class Router:
         service, self.other_metrics = await self._reconciler.sync.remote(self.metrics.router, report)
         if service:
             if not self._lineups or service.releases != self.lineup.releases:
-                self._lineups.append(await asyncio.wrap_future(self._threads.submit(Lineup, service)))
+                self._lineups.append(await asyncio.to_thread(Lineup, service))
             self.service = service

@@ -1,5 +1,6 @@
 """Starting a server from this process, and stopping it."""
 
+import logging
 import os
 import socket
 from collections.abc import Iterator
@@ -15,8 +16,11 @@ from cl_ray.store import Store
 APP = "cl-ray"
 SERVE_ENVIRONMENT = {
     "RAY_SERVE_LOG_TO_STDERR": "0",
+    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "1000",
     # On a busy machine the proxy can take longer to start than Serve waits for it.
     "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60",
+    # Ray lowers its workers' priority, so that any other program on the machine would starve the replicas.
+    "RAY_worker_niceness": "0",
 }
 
 
@@ -36,6 +40,7 @@ def running(store: str, settings: ServeSettings) -> Iterator[tuple[str, Any]]:
 
         if not cluster_address(None):
             _require_room(settings, domains, ray.cluster_resources())
+        logging.getLogger("ray.serve").setLevel(logging.ERROR)
         quiet = {"log_level": "ERROR", "enable_access_log": False}
         ray_serve.start(http_options={"host": settings.host, "port": port}, logging_config=quiet)
         stack.callback(ray_serve.delete, APP)

@@ -59,7 +59,8 @@ def server(tmp_path_factory, segmentation_store, scenes):
         def apply():
             """What `serve deploy` has the dashboard do."""
             control.deploy_apps(ServeDeploySchema(**config))
-            app = until(lambda: (app := serve.status().applications["cl-ray"]).status != "DEPLOYING" and app)
+            settled = ("RUNNING", "DEPLOY_FAILED")
+            app = until(lambda: (app := serve.status().applications["cl-ray"]).status in settled and app)
             assert app.status == "RUNNING", app
 
         def pids(app, deployment="Expert"):

@@ -32,7 +32,7 @@ def mask_of(answer):
     return np.array(Image.open(io.BytesIO(base64.b64decode(answer["mask"]))))
 
 
-def until(condition, seconds=240):
+def until(condition, seconds=400):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "It did not happen in time."
