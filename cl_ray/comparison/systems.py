@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Self
 
+from pydantic import Field
+
 from cl_ray import files
 from cl_ray.comparison.courses import Stage
 from cl_ray.comparison.marks import thresholds_of
@@ -19,7 +21,7 @@ class System(Record):
     experts: dict[str, Network]
     specialists: tuple[Network, ...] = ()
     router: RouterRecord | None = None
-    parts: dict[str, str] = {}
+    parts: dict[str, str] = Field(default_factory=dict)
 
     @classmethod
     def of(cls, stage: Stage, results: Mapping[str, Result]) -> Self:

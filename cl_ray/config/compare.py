@@ -17,11 +17,11 @@ class CompareSettings(Settings):
     """Default: all that suit the task."""
     seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1), _OneOrMore] = (0,)
     """Each method runs once per seed."""
-    unseen: dict[Name, DataSpec] = {}
+    unseen: dict[Name, DataSpec] = Field(default_factory=dict)
     """Labelled data that is scored and never learned."""
     class_map: dict[ClassName, ClassName] | None = None
     """For joint training over different class lists: the first domain's name for each of the others' classes."""
-    replay: dict[Name, DataLocation] = {}
+    replay: dict[Name, DataLocation] = Field(default_factory=dict)
     """For replay: unlabelled frames that stand for each earlier domain, such as a generator's output."""
     old_data: DataLocation | None = None
     """For joint training and EWC on a new class: labelled data of the base's classes."""

@@ -95,7 +95,7 @@ def _named(data: Mapping[str, Location] | Iterable[Location] | Location) -> dict
     if isinstance(data, Mapping):
         return {name: files.locate(location) for name, location in data.items()}
     named: dict[str, str] = {}
-    for item in map(os.fspath, [data] if isinstance(data, str | os.PathLike) else data):
+    for item in (os.fspath(each) for each in ([data] if isinstance(data, str | os.PathLike) else data)):
         name, equals, location = item.partition("=")
         if not equals or "/" in name or files.exists(files.locate(item)):
             name, location = posixpath.basename(files.locate(item)), item
