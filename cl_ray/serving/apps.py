@@ -43,7 +43,7 @@ def launch(store: str, recipe: Recipe, settings: ServeSettings, replicas: int, d
         **lifecycle(settings),
     )
     target = serve.RunTarget(deployment.bind(store, recipe, settings), name=name, route_prefix=None)
-    serve.run_many([target], wait_for_applications_running=False)
+    serve.run_many([target], wait_for_ingress_deployment_creation=False, wait_for_applications_running=False)
     return name
 
 
@@ -70,7 +70,7 @@ def running(app: Any) -> int:
 def failure(app: Any) -> str:
     """The last line of the traceback in a failed application's status."""
     text = "\n".join([app.message, *(deployment.message for deployment in app.deployments.values())])
-    causes = re.findall(r"^[\w.]*(?:Error|Exception): (.+)", text, re.MULTILINE)
+    causes = re.findall(r"^(?:\w+\.)*(\w*(?:Error|Exception): .+)", text, re.MULTILINE)
     return causes[-1] if causes else " ".join(text.split())
 
 

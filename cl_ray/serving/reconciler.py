@@ -54,14 +54,11 @@ class Reconciler:
             await asyncio.sleep(0.1)
 
     async def __del__(self) -> None:
-        """When the whole application is deleted, its experts go too, once the routers have finished with them."""
+        """The experts outlive a reconciler that is replaced, but not the application."""
         self._following.cancel()
-        own = serve.get_replica_context().app_name
-        while own in (status := await _status()) and status[own].status == "DELETING":
-            if status[own].deployments.keys() == {"Reconciler"}:
-                return apps.delete_all_but(set(), status)
-            await asyncio.sleep(0.5)
-        return None
+        status = await _status()
+        if status[serve.get_replica_context().app_name].status == "DELETING":
+            apps.delete_all_but(set(), status)
 
     def _routers(self) -> dict[str, Report]:
         self._reports = {name: r for name, r in self._reports.items() if time.monotonic() - r[0] < SILENCE_SECONDS}

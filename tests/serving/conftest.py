@@ -73,4 +73,5 @@ def server(tmp_path_factory, segmentation_store, scenes):
         yield SimpleNamespace(
             client=client, url=url, address=address, store=store, unknown=folder / "unknown", apply=apply, pids=pids
         )
-        serve.shutdown()
+        serve.delete("cl-ray", _blocking=False)
+        until(lambda: not serve.status().applications)  # The experts go with their application.
