@@ -20,6 +20,8 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
+from cl_ray.hub import cached_first
+
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 CLASSES, BATCH, CROP = 11, 8, (192, 256)
 """CamVid's classes; the next value marks unlabelled pixels. The batch and the crop are the product's defaults."""
@@ -40,12 +42,13 @@ class Frames(Dataset):
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
         return self.augment(
-            tv_tensors.Image(Image.open(self.images[index])), tv_tensors.Mask(Image.open(self.masks[index]))[0:1]
+            tv_tensors.Image(Image.open(self.images[index])), tv_tensors.Mask(Image.open(self.masks[index]))
         )
 
 
 def expert(arch: str = "deeplabv3plus", encoder: str = "tu-resnet18", pretrained: bool = False) -> nn.Module:
-    return smp.create_model(arch, encoder, "imagenet" if pretrained else None, classes=CLASSES).to(DEVICE).eval()
+    model = cached_first(lambda: smp.create_model(arch, encoder, pretrained or None, classes=CLASSES), encoder)
+    return model.to(DEVICE).eval()
 
 
 def train(root: Path, steps: int) -> tuple[nn.Module, list[float]]:

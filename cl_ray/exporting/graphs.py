@@ -32,10 +32,30 @@ class AutoencoderGraph(nn.Module):
         return torch.stack([autoencoder({"images": _batch(image)}) for autoencoder in self.autoencoders])
 
 
+class _GridPool(nn.Module):
+    """Adaptive average pooling as two matrix products. ONNX has no operator for it on maps of any size."""
+
+    def __init__(self, cells: Any) -> None:
+        super().__init__()
+        self.rows, self.columns = (cells, cells) if isinstance(cells, int) else cells
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return self._shares(self.rows, maps.shape[2]) @ maps @ self._shares(self.columns, maps.shape[3]).T
+
+    @staticmethod
+    def _shares(cells: int, side: int) -> Tensor:
+        cell, pixel = torch.arange(cells)[:, None], torch.arange(side)
+        overlaps = (((pixel + 1) * cells > cell * side) & (pixel * cells < (cell + 1) * side)).float()
+        return overlaps / overlaps.sum(1, keepdim=True)
+
+
 class SegmentationGraph(nn.Module):
     def __init__(self, expert: Any) -> None:
         super().__init__()
         self.expert, self.segmenter = expert, expert.segmenter
+        for name, layer in list(self.segmenter.named_modules()):
+            if isinstance(layer, nn.AdaptiveAvgPool2d) and layer.output_size not in (1, (1, 1)):
+                self.segmenter.set_submodule(name, _GridPool(layer.output_size))
 
     def forward(self, image: Tensor, mask_size: Any = None) -> tuple[Tensor, Tensor]:
         """The mask at `mask_size`, (width, height), and the logits at the network's own resolution."""

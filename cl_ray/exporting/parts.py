@@ -41,7 +41,7 @@ def write_expert(model: Model, domain: str, folder: Path) -> Json:
     if model.task == "segmentation":
         return described | {"segmenter": _write_segmenter(expert, folder, file)}
     own, hosts = (expert.expert, expert.hosts) if model.new_classes else (expert, [])  # type: ignore[attr-defined]
-    guests = next((guests for _, host, guests in hosts if host is own), [])
+    guests: list[Network] = next((guests for _, host, guests in hosts if host is own), [])
     detectors = [_write_detector(own, [{"classes": own.classes}, *_specialists(expert, guests, folder)], folder, file)]
     for number, (_, host, guests) in enumerate((entry for entry in hosts if entry[1] is not own), 1):
         heads = _specialists(expert, guests, folder)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -30,7 +31,8 @@ def trace(graph: nn.Module, path: Path, sizes: Sequence[Size], outputs: Axes, *,
     axes = {**outputs, "image": ("height", "width") if len(sizes) > 1 else ()}
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with warnings.catch_warnings(), torch.no_grad():
+        # On failure, the exporter would print its whole graph among our results.
+        with warnings.catch_warnings(), torch.no_grad(), mock.patch("torch._C._jit_onnx_log"):
             # The tracer warns of every size that it might have frozen. The check below finds those that it has.
             warnings.simplefilter("ignore")
             torch.onnx.export(
@@ -45,7 +47,7 @@ def trace(graph: nn.Module, path: Path, sizes: Sequence[Size], outputs: Axes, *,
             )
             _check(graph, path, examples[-1])
     except Exception as error:  # Neither the tracer's errors nor ONNX Runtime's share a base class.
-        cause = str(error).strip().partition("\n")[0]
+        cause = str(error).strip().partition("\n")[0].partition(". Please")[0]
         raise ClRayError(f"{path.name} cannot be written as an ONNX graph for any frame size: {cause:.300}") from error
 
 

@@ -40,7 +40,7 @@ class Space:
         """The config at a point. Values go on the target itself, so that `train` relearns nothing else."""
         changes: dict[str, Any] = {}
         for key, value in point.items():
-            place = () if self.is_class and key == _BASE else (self._section, self.target)
+            place = [] if self.is_class and key == _BASE else [self._section, self.target]
             *sections, last = *place, *key.split(".")
             functools.reduce(lambda parent, name: parent.setdefault(name, {}), sections, changes)[last] = value
         return load_config(self.config, (), changes)

@@ -81,13 +81,13 @@ def test_segmentation_experts_and_the_statistics_router(tmp_path, store, scenes)
 
 def test_an_adopted_model_and_the_autoencoder_router(tmp_path, scenes):
     torch.manual_seed(0)
-    model = smp.Unet("tu-test_resnet", encoder_weights=None, classes=1, decoder_channels=(8,) * 5)
+    model = smp.UPerNet("tu-test_resnet", encoder_weights=None, classes=1, decoder_channels=8)
     with torch.no_grad():  # Settles BatchNorm's statistics, without which an untrained model sees one class.
         for _ in range(30):
-            model(torch.randn(2, 3, 32, 32))
-    model.save_pretrained(tmp_path / "unet")
+            model(torch.randn(2, 3, 64, 64))
+    model.save_pretrained(tmp_path / "model")
     store, out = tmp_path / "store", tmp_path / "out"
-    frames = {"data": scenes / "day/images", "adopt": tmp_path / "unet", "classes": ["sky", "ground"]}
+    frames = {"data": scenes / "day/images", "adopt": tmp_path / "model", "classes": ["sky", "ground"]}
     night = {**frames, "data": scenes / "night/images"}
     learn_here(
         {"store": store, "router": {"kind": "autoencoder", "steps": 5}, "domains": {"day": frames, "night": night}}
@@ -175,3 +175,11 @@ def test_a_folder_with_someone_elses_index_is_refused(tmp_path, segmentation_sto
     with pytest.raises(cl_ray.ClRayError, match="is not from `cl-ray export`"):
         cl_ray.export(segmentation_store, tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["export.json"]
+
+
+def test_a_network_that_onnx_cannot_hold_is_refused_whole(tmp_path, scenes, capfd):
+    expert = {"arch": "pspnet", "encoder": "tu-test_resnet", "pretrained": False}
+    learn_here({**QUICK, "store": tmp_path / "store", "expert": expert, "domains": domains(scenes, "day")})
+    with pytest.raises(cl_ray.ClRayError, match=r"day\.onnx cannot be written as an ONNX graph"):
+        cl_ray.export(tmp_path / "store", tmp_path / "out")
+    assert not (tmp_path / "out").exists() and not capfd.readouterr().out
