@@ -62,7 +62,10 @@ class Demo:
         day, shuttles = self._scenes("day", task="detection"), self._scenes("day", task="detection", shuttles=True)
         config = {
             "store": self.traffic,
-            "expert": {"weights": write_untrained("yolov8n.yaml", DETECTION_CLASSES, self.folder / "blank.pt"), "depth": "all"},
+            "expert": {
+                "weights": write_untrained("yolov8n.yaml", DETECTION_CLASSES, self.folder / "blank.pt"),
+                "depth": "all",
+            },
             "specialist": {"depth": "all", "bridge": {"enabled": False}},
             "train": {"steps": 250, "image_size": 160, "lr": 0.004, "mosaic": 0},
             "domains": {"day": {"data": day}},
@@ -75,12 +78,17 @@ class Demo:
         frames = [generate_scene(name, seed, SIZE).image for seed, name in enumerate(("day", "night", "fog"), 11)]
         street = generate_scene("day", 14, SIZE, shuttles=True).image
         found = traffic.predict(street).detections or []
-        boxes = draw_boxes(_enlarged(street), 2 * np.array([d.box for d in found]).reshape(-1, 4), [d.label for d in found])
+        boxes = draw_boxes(
+            _enlarged(street), 2 * np.array([d.box for d in found]).reshape(-1, 4), [d.label for d in found]
+        )
         answers = [
             (draw_mask(_enlarged(frame), p.answer.repeat(2, 0).repeat(2, 1), p.classes), f"routed to {p.domain}")
             for frame, p in zip(frames, roads.predict(frames), strict=True)
         ]
-        rows = [[(_enlarged(f), "generated frame") for f in (*frames, street)], [*answers, (boxes, "new class: shuttle")]]
+        rows = [
+            [(_enlarged(f), "generated frame") for f in (*frames, street)],
+            [*answers, (boxes, "new class: shuttle")],
+        ]
         Image.fromarray(contact_sheet(rows, 2 * SIZE[0])).save(path := self.folder / "demo.png")
         return path
 

@@ -31,8 +31,12 @@ def sections(title, model, seen, inherited=()):
             nested.append((name if model is Config else f"{title}.{name}", field.annotation))
         elif name not in inherited and not is_section(field.annotation):
             value = None if field.is_required() else field.get_default(call_default_factory=True)
-            shown = json.dumps(value, default=lambda section: section.model_dump(exclude_defaults=True)).replace('"', "")
-            default = "needed" if field.is_required() else "" if value in (None, {}, ()) or len(shown) > 60 else f"`{shown}`"
+            shown = json.dumps(value, default=lambda section: section.model_dump(exclude_defaults=True)).replace(
+                '"', ""
+            )
+            default = (
+                "needed" if field.is_required() else "" if value in (None, {}, ()) or len(shown) > 60 else f"`{shown}`"
+            )
             meaning = " ".join((field.description or "").split())
             if typing.get_origin(field.annotation) is typing.Literal:
                 meaning += f" One of {', '.join(f'`{choice}`' for choice in typing.get_args(field.annotation))}."

@@ -1,32 +1,27 @@
-"""Planning one new class: its labels, and a specialist's job for each base."""
+"""Planning one new class: its identity, and a specialist's job for each base."""
 
 import hashlib
 from dataclasses import replace
 
 from cl_ray import files
-from cl_ray.config import DataSpec, NewClass
-from cl_ray.data import hold_out
 from cl_ray.data.video import list_sources
 from cl_ray.errors import ConfigError, DataError
 from cl_ray.learning.bases import choose_base, distinct, is_available, resized, stored_bases
-from cl_ray.learning.datasets import HELD_OUT_SHARE, Checked
+from cl_ray.learning.labels import class_lesson
 from cl_ray.learning.steps import Identity, Plan, Step, is_gone, job_key, source_of
 from cl_ray.store import Network
 from cl_ray.store.records import digest_of
 from cl_ray.training.jobs import Job
-from cl_ray.training.lesson import ClassLesson, Split
 
 BASE_DOMAIN = "base"
 
 
 def plan_base(plan: Plan) -> Step:
     """A store with classes but no condition answers with the base itself, adopted without frames."""
-    base = choose_base(
-        plan, plan.config.expert.weights, plan.config.new_class(next(iter(plan.config.new_classes))).train
-    )
-    return Step(
-        BASE_DOMAIN, "domain", "new", identity=Identity(base.preprocessing, {"weights": base.weights}), networks=(base,)
-    )
+    first = plan.config.new_class(next(iter(plan.config.new_classes)))
+    base = choose_base(plan, plan.config.expert.weights, first.train)
+    identity = Identity(base.preprocessing, {"weights": base.weights})
+    return Step(BASE_DOMAIN, "domain", "new", identity=identity, networks=(base,))
 
 
 def plan_class(plan: Plan, name: str) -> Step:
@@ -35,9 +30,8 @@ def plan_class(plan: Plan, name: str) -> Step:
     weights = plan.config.expert.weights
     given = choose_base(plan, weights, new.train) if weights and is_available(weights) else None
 
-    settings = new.model_dump(mode="json", exclude={"data", "negatives", "base_data"}) | {
-        "negatives": bool(new.negatives)
-    }
+    settings = new.model_dump(mode="json", exclude={"data", "negatives", "base_data"})
+    settings["negatives"] = bool(new.negatives)
     inputs = ({"data": data.report.fingerprint} if data else {}) | ({"weights": given.weights} if given else {})
     if new.negatives and not is_gone(new.negatives):
         inputs["negatives"] = fingerprint_images(new.negatives)
@@ -61,15 +55,13 @@ def plan_class(plan: Plan, name: str) -> Step:
     identity = Identity(settings, inputs | {"bases": digest_of([n.root.model_dump() for n in (*kept, *missing)])})
     reason = "an expert has no specialist for it" if step.known else step.reason
     step = Step(name, "class", reason, identity=identity, source=source_of(new), networks=kept)
-    jobs = {}
+    live, jobs = plan.live("class").get(name), {}
     for index, base in enumerate(missing, len(kept)):
-        role, lesson = f"specialist {index + 1}" if index else "specialist", _lesson(plan, name, new, data, base)
-        live = plan.live("class").get(name)
-        rival = next((n for n in live.networks if n.base == base), None) if live else None
+        role = f"specialist {index + 1}" if index else "specialist"
+        rival = next((network for network in live.networks if network.base == base), None) if live else None
+        arguments = {"lesson": class_lesson(plan, name, new, data, base), "rival": rival}
         key = job_key(name, step.version_id, role, live and live.id, new.base_data)
-        jobs[role] = Job(
-            f"{name} {role}", key, "cl_ray.experts.arc.job:learn_specialist", {"lesson": lesson, "rival": rival}
-        )
+        jobs[role] = Job(f"{name} {role}", key, "cl_ray.experts.arc.job:learn_specialist", arguments)
     return replace(step, jobs=jobs)
 
 
@@ -79,44 +71,6 @@ def _bases_in_service(plan: Plan) -> list[Network]:
         if base := job.arguments.get("network") or getattr(job.arguments.get("lesson"), "base", None):
             planned.append(base)
     return distinct([*stored_bases(plan), *planned])
-
-
-def _lesson(plan: Plan, name: str, new: NewClass, data: Checked, base: Network) -> ClassLesson:
-    dataset = data.dataset
-    others = [version.networks[0] for other, version in plan.live("class").items() if other != name]
-    known = {label.casefold(): label for network in (base, *others) for label in network.classes}
-    aliases = {dataset.classes[0]: name} if len(dataset.classes) == 1 else {}
-    labels = [aliases.get(label, label) for label, count in data.report.counts.get("train", {}).items() if count]
-    rest, held = hold_out(data.samples, HELD_OUT_SHARE) if dataset.train else ([], [])
-    if all(aliases.get(label, label).casefold() in known for label in dataset.classes):
-        shown = ", ".join(aliases.get(label, label) for label in dataset.classes[:6]) + ", ..." * (
-            len(dataset.classes) > 6
-        )
-        raise DataError(
-            f"{files.redact(new.data)} has nothing new in it: the detector already knows {shown}. "
-            "To adapt known classes to new footage, use add-domain."
-        )
-    if not (classes := tuple(label for label in labels if label.casefold() not in known)):
-        raise DataError(f"{files.redact(new.data)} has no box of a new class in a training split.")
-
-    def split(samples: list) -> Split:
-        return replace(Split.of(dataset, samples), classes=classes, aliases=aliases)
-
-    reported = dataset.val + dataset.test
-    old = Split.of(dataset, reported or held) if len(dataset.classes) > 1 else None
-    if new.base_data:
-        labelled = plan.checked(DataSpec(data=new.base_data)).dataset
-        old = Split.of(labelled, labelled.val + labelled.test or labelled.train)
-    if old:
-        shared = {
-            label: known[label.casefold()] for label in old.classes if known.get(label.casefold()) in base.classes
-        }
-        if new.base_data and not shared:
-            raise DataError(
-                f"{files.redact(new.base_data)} labels none of the base's classes, so it cannot show forgetting."
-            )
-        old = replace(old, classes=tuple(dict.fromkeys(shared.values())), aliases=shared) if shared else None
-    return ClassLesson(split(rest), split(held), split(reported), base, new.specialist, new.train, new.negatives, old)
 
 
 def fingerprint_images(location: str) -> str:

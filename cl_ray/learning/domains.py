@@ -1,7 +1,6 @@
 """Planning one domain: its identity, its starting point and its two jobs."""
 
 from dataclasses import replace
-from typing import Any
 
 from cl_ray import files
 from cl_ray.config import Domain
@@ -45,29 +44,43 @@ def plan_domain(plan: Plan, name: str) -> Step:
         raise ConfigError(f"{files.redact(weights)}, the weights for {name}, does not exist.")
 
     train, validation = (Split.of(data.dataset, samples) for samples in data.split())
-    live = plan.live("domain").get(name)
-    arguments: dict[str, Any] = {"rival": live and live.networks[0]}
     step = replace(step, source=source_of(domain))
-    if domain.adopt:
-        arguments |= {"network": given, "validation": validation}
-        expert = Job(f"{name} scoring", _key(plan, step, "expert"), "cl_ray.experts.job:assess", arguments, heavy=False)
-        step = replace(step, jobs={"expert": expert}) if data.dataset.task else replace(step, networks=(given,))
+    if domain.adopt and given:
+        step = _adopting(plan, step, given, validation if data.dataset.task else None)
     else:
         base = (given or choose_base(plan, None, domain.train)) if kind == "branch" else None
         lesson = Lesson(train, validation, data.report.frame_size, domain.expert, domain.train, base)
-        _check_expert(kind, lesson)
-        parent = choose_parent(plan, name, kind, lesson, lambda id: _key(plan, replace(step, parent=id), "expert"))
-        step = replace(step, parent=parent.id)
-        arguments |= {"kind": kind, "lesson": replace(lesson, base=parent.base or base), **parent.arguments}
-        expert = Job(
-            f"{name} expert", _key(plan, step, "expert"), "cl_ray.experts.job:learn_expert", arguments, parent.needs
-        )
-        step = replace(step, jobs={"expert": expert})
+        step = _training(plan, step, kind, lesson)
 
     images = [example.image for example in train.examples] if len(train) > 1 else [s.image for s in data.samples]
     arguments = {"record": plan.manifest.router, "images": images, "settings": plan.config.router}
     router = Job(f"{name} router", _key(plan, step, "router"), "cl_ray.routers:fit_part", arguments, heavy=False)
     return replace(step, jobs={"router": router, **step.jobs})
+
+
+def _adopting(plan: Plan, step: Step, network: Network, validation: Split | None) -> Step:
+    if not validation:
+        return replace(step, networks=(network,))
+    arguments = {"network": network, "validation": validation, "rival": _rival(plan, step)}
+    job = Job(f"{step.name} scoring", _key(plan, step, "expert"), "cl_ray.experts.job:assess", arguments, heavy=False)
+    return replace(step, jobs={"expert": job})
+
+
+def _training(plan: Plan, step: Step, kind: str, lesson: Lesson) -> Step:
+    def key(parent: str | None) -> str:
+        return _key(plan, replace(step, parent=parent), "expert")
+
+    _check_expert(kind, lesson)
+    parent = choose_parent(plan, step.name, kind, lesson, key)
+    lesson = replace(lesson, base=parent.base or lesson.base)
+    arguments = {"kind": kind, "lesson": lesson, "rival": _rival(plan, step), **parent.arguments}
+    job = Job(f"{step.name} expert", key(parent.id), "cl_ray.experts.job:learn_expert", arguments, parent.needs)
+    return replace(step, parent=parent.id, jobs={"expert": job})
+
+
+def _rival(plan: Plan, step: Step) -> Network | None:
+    live = plan.live("domain").get(step.name)
+    return live.networks[0] if live else None
 
 
 def _key(plan: Plan, step: Step, role: str) -> str:

@@ -54,8 +54,11 @@ def test_frames_that_hold_the_class_are_listed_and_not_trained_against(detector,
 
     shutil.copytree(box_scenes / "night/images/val", cameras := tmp_path / "cameras")
     expert = cl_ray.load(detector).expert("day")
-    holds = [f for f in list_images(str(box_scenes / "shuttle/images/val")) if any(
-        found.label == "shuttle" for found in expert.predict([read_image(f)])[0])]
+    holds = [
+        f
+        for f in list_images(str(box_scenes / "shuttle/images/val"))
+        if any(found.label == "shuttle" for found in expert.predict([read_image(f)])[0])
+    ]
     planted = shutil.copy(holds[0], cameras / "planted.png")
     negatives = screen(str(cameras), 100, expert, ["shuttle"])
     assert str(planted) in negatives.review
@@ -100,7 +103,9 @@ def test_of_several_classes_only_those_that_the_base_lacks_are_learned(tmp_path,
 
 
 def test_a_fine_tuned_checkpoint_whose_head_kept_its_pretrained_width(tmp_path):
-    checkpoint = torch.load(write_untrained("yolov8n.yaml", list("abcdefghij" * 8), tmp_path / "a.pt"), weights_only=False)
+    checkpoint = torch.load(
+        write_untrained("yolov8n.yaml", list("abcdefghij" * 8), tmp_path / "a.pt"), weights_only=False
+    )
     model = checkpoint["model"]
     model.names, model.yaml["nc"] = {0: "tram"}, 1
     for tower in model.model[-1].cv3:

@@ -22,7 +22,9 @@ class Toy(nn.Module):
 
 
 def noise(count=9, size=4):
-    return Batches(count, size, 0, lambda indices, step, rng: {"x": torch.tensor(rng.random((len(indices), 3, 5, 5), "f"))})
+    return Batches(
+        count, size, 0, lambda indices, step, rng: {"x": torch.tensor(rng.random((len(indices), 3, 5, 5), "f"))}
+    )
 
 
 def session(folder, listener=lambda progress: None):

@@ -57,7 +57,11 @@ def test_map_agrees_with_pycocotools(seed):
         rows = zip(guesses.tolist(), guessed.tolist(), scores, strict=True)
         results += [{"image_id": image, "category_id": c, "bbox": b, "score": s} for b, c, s in rows]
     coco = COCO()
-    coco.dataset = {"images": [{"id": i} for i in range(6)], "categories": [{"id": i} for i in range(3)], "annotations": truths}
+    coco.dataset = {
+        "images": [{"id": i} for i in range(6)],
+        "categories": [{"id": i} for i in range(3)],
+        "annotations": truths,
+    }
     coco.createIndex()
     reference = COCOeval(coco, coco.loadRes(results), "bbox")
     reference.evaluate()

@@ -48,7 +48,9 @@ def test_crops_keep_labels_on_their_pixels(seed):
     assert np.mean((seen == labels)[labels != IGNORE]) > 0.98
 
 
-@pytest.mark.parametrize(("arch", "encoder"), [("Unet", "resnet18"), ("fpn", "tu-mobilenetv3_small_050"), ("segformer", "mit_b0")])
+@pytest.mark.parametrize(
+    ("arch", "encoder"), [("Unet", "resnet18"), ("fpn", "tu-mobilenetv3_small_050"), ("segformer", "mit_b0")]
+)
 def test_other_architectures(tmp_path, scenes, arch, encoder):
     expert = {"arch": arch, "encoder": encoder, "pretrained": False}
     learn_here({**QUICK, "store": tmp_path, "expert": expert, "domains": domains(scenes, "day")})
@@ -63,7 +65,9 @@ def test_an_adopted_model_keeps_its_outputs_exactly(store, scenes, tmp_path, sav
         own.save_pretrained(weights)
     else:
         state = own.state_dict()
-        torch.save(state if saved_as == "state dict" else {"state_dict": {f"net.{k}": v for k, v in state.items()}}, weights)
+        torch.save(
+            state if saved_as == "state dict" else {"state_dict": {f"net.{k}": v for k, v in state.items()}}, weights
+        )
     expert = {} if saved_as == "folder" else {"arch": "unet", "encoder": "resnet18"}
     fog = {"data": scenes / "fog/images/train", "adopt": weights, "classes": ["a", "b", "c"], "expert": expert}
     assert learn_here({"store": store, "domains": {"fog": fog}})["fog"].status == "published"

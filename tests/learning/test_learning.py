@@ -60,17 +60,27 @@ def test_identity_is_settings_and_contents_and_never_paths(tmp_path, scenes):
 
 
 def test_retraining_a_parent_leaves_its_children(tmp_path, scenes):
-    config = {**QUICK, "store": tmp_path, "domains": {"fog": {"data": scenes / "fog", "init": "day"}, **domains(scenes, "day")}}
+    config = {
+        **QUICK,
+        "store": tmp_path,
+        "domains": {"fog": {"data": scenes / "fog", "init": "day"}, **domains(scenes, "day")},
+    }
     outcomes = learn_here(config)
     assert outcomes["fog"].parent == f"day@{outcomes['day'].version}"
-    assert statuses(learn_here(config, "domains.day.train.seed=1", dry_run=True)) == {"day": "planned", "fog": "skipped"}
+    assert statuses(learn_here(config, "domains.day.train.seed=1", dry_run=True)) == {
+        "day": "planned",
+        "fog": "skipped",
+    }
 
 
 def test_a_domain_may_have_its_own_classes(store, scenes):
     classes = [*(f"far {name}" if name == "sky" else name for name in CLASSES), "rickshaw"]
     learn_here({**QUICK, "store": store, "domains": {"fog": {"data": scenes / "fog", "classes": classes}}})
     model = cl_ray.load(store)
-    assert [len(model.predict(generate_scene(c, 5).image).classes) for c in ("day", "fog")] == [len(CLASSES), len(classes)]
+    assert [len(model.predict(generate_scene(c, 5).image).classes) for c in ("day", "fog")] == [
+        len(CLASSES),
+        len(classes),
+    ]
     scores = cl_ray.evaluate(store)
     assert scores["confusion"]["fog"] == {"day": 0, "fog": 6, "night": 0}
     assert scores["miou"] == scores["miou_given"]
@@ -100,7 +110,11 @@ def test_a_failing_domain_stops_only_its_children(tmp_path, scenes):
     listed = {"day": broken, "fog": {"data": scenes / "fog", "init": "day"}, **domains(scenes, "night")}
     with pytest.raises(cl_ray.LearningFailed, match="day failed: the loss became") as failure:
         learn_here({**QUICK, "store": tmp_path, "domains": listed})
-    assert {o.name: o.status for o in failure.value.outcomes} == {"day": "failed", "night": "published", "fog": "failed"}
+    assert {o.name: o.status for o in failure.value.outcomes} == {
+        "day": "failed",
+        "night": "published",
+        "fog": "failed",
+    }
     assert list(cl_ray.load(tmp_path).domains) == ["night"]
 
 
@@ -108,7 +122,9 @@ def test_add_domain_inherits_the_stores_settings_only_where_safe(tmp_path, scene
     learn_here({**QUICK, "ignore": [9, 255], "store": tmp_path, "domains": domains(scenes, "day")})
     same = domain_config(tmp_path, "fog", {"data": str(scenes / "fog"), "train": {"epochs": 3}})[0].domain("fog")
     assert (same.classes, same.ignore, same.train.steps, same.train.image_size) == (CLASSES, (9, 255), None, 64)
-    wider = domain_config(tmp_path, "fog", {"data": str(scenes / "fog"), "classes": list("abcdefghijk")})[0].domain("fog")
+    wider = domain_config(tmp_path, "fog", {"data": str(scenes / "fog"), "classes": list("abcdefghijk")})[0].domain(
+        "fog"
+    )
     assert wider.ignore == (255,)
 
 

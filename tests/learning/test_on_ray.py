@@ -48,7 +48,11 @@ def test_four_jobs_run_at_once_and_a_failing_domain_stops_no_other(tmp_path, sce
     assert done.returncode == 1
     assert "Error: fog failed: the loss became" in done.stderr
     assert all(line.startswith(("day ", "night ", "fog ", "Error")) for line in done.stderr.splitlines())
-    assert [outcome["status"] for outcome in json.loads(done.stdout)["outcomes"]] == ["published", "published", "failed"]
+    assert [outcome["status"] for outcome in json.loads(done.stdout)["outcomes"]] == [
+        "published",
+        "published",
+        "failed",
+    ]
     listed = json.loads(run("list", tmp_path / "store", "--json").stdout)["domains"]
     jobs = [job for domain in listed for job in domain["jobs"].values()]
     assert len({job["ray_run"] for job in jobs}) == 4
@@ -58,7 +62,9 @@ def test_four_jobs_run_at_once_and_a_failing_domain_stops_no_other(tmp_path, sce
 
 def test_a_killed_worker_and_an_interrupted_command_both_resume(tmp_path, scenes):
     train, store = {"steps": 400, "batch_size": 2, "image_size": 64}, tmp_path / "store"
-    config = write_config(tmp_path, {"day": {"data": str(scenes / "day")}}, train=train, resources={"checkpoint_seconds": 0.5})
+    config = write_config(
+        tmp_path, {"day": {"data": str(scenes / "day")}}, train=train, resources={"checkpoint_seconds": 0.5}
+    )
 
     def checkpointed():
         return max((path.stat().st_mtime for path in store.glob("jobs/*/checkpoint.safetensors")), default=0)
@@ -107,7 +113,9 @@ def test_the_store_commands(store):
     assert "mIoU routed" in run("evaluate", store).stdout
 
 
-@pytest.mark.parametrize(("code", "unwanted"), [("import cl_ray.cli", "torch ray numpy pydantic"), ("cl_ray.load", "ray")])
+@pytest.mark.parametrize(
+    ("code", "unwanted"), [("import cl_ray.cli", "torch ray numpy pydantic"), ("cl_ray.load", "ray")]
+)
 def test_imports_stay_lazy(code, unwanted):
     script = f"import sys, cl_ray; {code}; print(*set({unwanted.split()}) & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "\n"

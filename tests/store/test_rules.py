@@ -26,7 +26,9 @@ def create(location):
 
 @pytest.fixture(params=["disk", "s3"])
 def empty(request, tmp_path):
-    return create(tmp_path / "store" if request.param == "disk" else f"{request.getfixturevalue('s3')}/{uuid.uuid4().hex}")
+    return create(
+        tmp_path / "store" if request.param == "disk" else f"{request.getfixturevalue('s3')}/{uuid.uuid4().hex}"
+    )
 
 
 def version(store, name, number):
@@ -56,7 +58,11 @@ def test_every_change_is_a_revision_that_can_be_read(empty):
     cl_ray.rollback(empty.location, "day")
     states = [live(Store(f"{empty.location}@{revision}")) for revision in range(1, 7)]
     assert states == [{}, {"day": 1}, {"day": 2}, {}, {"day": 2}, {"day": 1}]
-    assert [row["action"].split()[0] for row in cl_ray.history(empty.location)][3:] == ["remove", "rollback", "rollback"]
+    assert [row["action"].split()[0] for row in cl_ray.history(empty.location)][3:] == [
+        "remove",
+        "rollback",
+        "rollback",
+    ]
     with pytest.raises(StoreError, match="past revision"):
         cl_ray.remove(f"{empty.location}@2", "day")
     with pytest.raises(StoreError, match="no revision 9"):
@@ -160,7 +166,9 @@ def test_any_sequence_of_changes_acts_as_a_stack(tmp_path_factory, actions):
             stack, staged = ([*stack, number], None) if action == "publish" else (stack, number)
         elif {"promote": staged, "rollback": stack, "remove": current or staged}[action]:
             getattr(cl_ray, action)(store.location, "day")
-            stack = {"promote": [*stack, staged], "rollback": stack[:-1], "remove": stack + [None] * bool(current)}[action]
+            stack = {"promote": [*stack, staged], "rollback": stack[:-1], "remove": stack + [None] * bool(current)}[
+                action
+            ]
             staged = staged if action == "rollback" else None
         else:
             with pytest.raises(StoreError):

@@ -49,9 +49,8 @@ def calibrate(
         return ruled(rule)
     alike, disputed = look_alikes(load_expert(specialist.root, objects), labelled)
     rule = replace(rule, look_alikes=alike)
-    if settings.second_look and (
-        disputed := {n: boxes for n, boxes in disputed.items() if len(boxes) >= FEWEST_DISPUTED}
-    ):
+    disputed = {label: boxes for label, boxes in disputed.items() if len(boxes) >= FEWEST_DISPUTED}
+    if settings.second_look and disputed:
         specialist = specialist.model_copy(update={"embedder": (weights := Embedder.store(objects))})
         embedder = Embedder(weights, objects)
         seen = {n: [embedder.embed(labelled.image(i), [box])[0] for i, box in boxes] for n, boxes in disputed.items()}

@@ -34,7 +34,7 @@ class WithSpecialists:
             _, host, guests = next(entry for entry in self.hosts if entry[0] == specialist.base)
             host.attach(specialist)
             guests.append(specialist)
-        self.rules = {n.weights: Arbitration.from_json(n.arbitration) for n in specialists}
+        self.rules = {n.classes: Arbitration.from_json(n.arbitration) for n in specialists}
         self.embedders = {n.embedder: Embedder(n.embedder, objects, precision) for n in specialists if n.embedder}
 
     def predict(self, frames: Sequence[np.ndarray], confidence: float | None = None) -> list[list[Detection]]:
@@ -60,4 +60,4 @@ class WithSpecialists:
     def _case(self, frame: np.ndarray, specialist: Network, claims: list[Detection]) -> Case:
         embedder = self.embedders.get(specialist.embedder or "")
         embed = (lambda claim: embedder.embed(frame, [claim.box])[0]) if embedder else None
-        return Case(self.rules[specialist.weights], claims, embed)
+        return Case(self.rules[specialist.classes], claims, embed)
