@@ -46,6 +46,7 @@ def main() -> None:
         samples = [{**asdict(line), "speed_up": line.speed_up} for line in lines]
         print_json({"machine": machine, "lines": samples, "tables": tables})
     else:
+        out.width = out.width if out.is_terminal else 200
         out.print(f"{machine}. Times are medians, with quartiles. Pairs are plain / cl-ray.")
         print_table(("work", "plain", "cl-ray", "speed-up", "mIoU or mAP", "peak MB", "GPU MB"), map(_cells, lines))
         out.print(*tables)
