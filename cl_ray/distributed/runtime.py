@@ -50,8 +50,9 @@ def connect(address: str | None = None, **embedded: Any) -> Iterator[None]:
             try:
                 with environment(home):
                     ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
-            except (ConnectionError, ray.exceptions.AuthenticationError) as error:
-                raise ClRayError(f"Ray at {address or 'this machine'} cannot be reached: {error}") from error
+            except Exception as error:  # A start that times out on a busy machine raises nothing narrower.
+                what = f"Ray at {address} cannot be reached" if address else "Ray could not start"
+                raise ClRayError(f"{what}: {error}") from error
         yield
 
 
