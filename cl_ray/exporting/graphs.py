@@ -35,7 +35,7 @@ class AutoencoderGraph(nn.Module):
 class _GridPool(nn.Module):
     """Adaptive average pooling as two matrix products. ONNX has no operator for it on maps of any size."""
 
-    def __init__(self, cells: Any) -> None:
+    def __init__(self, cells: int | tuple[int, int]) -> None:
         super().__init__()
         self.rows, self.columns = (cells, cells) if isinstance(cells, int) else cells
 
