@@ -35,12 +35,12 @@ class AutoencoderGraph(nn.Module):
 class _GridPool(nn.Module):
     """Adaptive average pooling as two matrix products. ONNX has no operator for it on maps of any size."""
 
-    def __init__(self, cells: int | tuple[int, int]) -> None:
+    def __init__(self, cells: Any) -> None:
         super().__init__()
-        self.rows, self.columns = (cells, cells) if isinstance(cells, int) else cells
+        self.cells: tuple[int, int] = (cells, cells) if isinstance(cells, int) else cells
 
     def forward(self, maps: Tensor) -> Tensor:
-        return self._shares(self.rows, maps.shape[2]) @ maps @ self._shares(self.columns, maps.shape[3]).T
+        return self._shares(self.cells[0], maps.shape[2]) @ maps @ self._shares(self.cells[1], maps.shape[3]).T
 
     @staticmethod
     def _shares(cells: int, side: int) -> Tensor:
