@@ -54,7 +54,7 @@ def test_an_address_that_nothing_answers():
         ([Node(1, 0)] * 3, {}, Share(1, 1, 0), 3),
         ([Node(1, 0)] * 3, {"workers": 2}, Share(2, 1, 0), 1),
         ([Node(0, 0), Node(8, 1)], {}, Share(1, 2, 0.25), 4),
-        ([Node(0, 0), *[Node(8, 1)] * 4], {}, Share(1, 4, 0.5), 8),
+        ([Node(0, 0), *[Node(8, 1)] * 4], {}, Share(1, 8, 0.5), 4),
         ([Node(0, 0), *[Node(8, 1)] * 4], {"workers": 2}, Share(2, 8, 1), 2),
     ],
 )
