@@ -79,7 +79,11 @@ def _write_detector(expert: Any, heads: list[Json], folder: Path, file: str) -> 
 
 def _specialists(expert: Any, networks: list[Network], folder: Path) -> list[Json]:
     return [
-        {"classes": n.classes, "arbitration": n.arbitration, "embedder": _write_embedder(expert, n.embedder, folder)}
+        {
+            "classes": n.classes,
+            "arbitration": expert.rules[n.classes].to_json(),
+            "embedder": _write_embedder(expert, n.embedder, folder),
+        }
         for n in networks
     ]
 

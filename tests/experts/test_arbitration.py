@@ -47,6 +47,11 @@ def test_a_claim_that_looks_wrong_loses_score(looks, score):
     assert claim.score == pytest.approx(score, abs=1e-3)
 
 
+def test_a_label_from_a_later_expert_cannot_rule_the_class_out():
+    van, ambulance = Detection("van", 0.9, HERE), Detection("ambulance", 0.8, HERE)
+    assert arbitrate([van], [(rule(strangers=["van"]), [ambulance])], None) == ([van], [ambulance])
+
+
 def test_the_threshold_falls_between_hits_and_false_alarms():
     assert best_threshold(Hits(np.array([0.2, 0.9, 0.8, 0.4]), np.array([False, True, True, False]), 2)) == 0.6
 

@@ -51,6 +51,8 @@ class Arbitration:
     """For each new class, what the base calls it. Any other class that the base is sure of rules it out."""
     likeness: dict[str, Likeness] = field(default_factory=dict)
     """For the classes that have look-alikes."""
+    strangers: Sequence[str] = ()
+    """Labels that the serving expert gives in the base's place. The fit never saw them, so they rule nothing out."""
 
     @classmethod
     def from_json(cls, fields: Any) -> "Arbitration":
@@ -93,10 +95,11 @@ def arbitrate(
         for detection, same in zip(detections, overlaps(detections, base) >= SAME_OBJECT, strict=True):
             threshold = rule.thresholds[detection.label]
             rivals = [index for index in np.flatnonzero(same).tolist() if base[index].score >= LOOK_FROM]
-            if rivals and rule.rules_out(detection.label, base[rivals[0]]):
+            conflict = bool(rivals) and rule.rules_out(detection.label, base[rivals[0]])
+            if conflict and (rule.mode == "veto" or base[rivals[0]].label not in rule.strangers):
                 # Below any fitted threshold, but still in the ranking: the base is sometimes wrong.
                 detection = replace(detection, score=detection.score * FLOOR if rule.mode == "fitted" else -1)
-            elif rivals and rule.mode == "fitted" and detection.score >= threshold:
+            elif rivals and not conflict and rule.mode == "fitted" and detection.score >= threshold:
                 displaced.update(index for index in rivals if not rule.rules_out(detection.label, base[index]))
                 detection = replace(detection, base_label=base[rivals[0]].label)
             if detection.score >= (threshold if confidence is None else confidence):

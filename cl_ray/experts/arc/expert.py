@@ -1,6 +1,7 @@
 """A detector with its specialists."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,13 @@ class WithSpecialists:
             _, host, guests = next(entry for entry in self.hosts if entry[0] == specialist.base)
             host.attach(specialist)
             guests.append(specialist)
-        self.rules = {n.classes: Arbitration.from_json(n.arbitration) for n in specialists}
+        relearned = network.classes if network.base else ()
+        self.rules = {
+            n.classes: replace(
+                Arbitration.from_json(n.arbitration), strangers=relearned if n.base == network.root else expert.classes
+            )
+            for n in specialists
+        }
         self.embedders = {n.embedder: Embedder(n.embedder, objects, precision) for n in specialists if n.embedder}
 
     def predict(self, frames: Sequence[np.ndarray], confidence: float | None = None) -> list[list[Detection]]:
