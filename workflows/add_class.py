@@ -20,6 +20,6 @@ outcome = cl_ray.add_class(arguments.store, arguments.name, arguments.data, *arg
 score = outcome.metrics["map50"]
 if score < arguments.map50:
     sys.exit(f"{outcome.name} scores mAP50 {score:.1f}, under {arguments.map50:g}, so it was not promoted.")
-if outcome.status == "staged":
+if staged := "staged" in outcome.reason:  # By this run, or by an earlier one that asked for more.
     cl_ray.promote(arguments.store, outcome.name)
-print(f"{outcome.name}: mAP50 {score:.1f}, {'promoted' if outcome.status == 'staged' else outcome.reason}")
+print(f"{outcome.name}: mAP50 {score:.1f}, {'promoted' if staged else outcome.reason}")
