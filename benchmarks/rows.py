@@ -26,7 +26,8 @@ def domains(options: Namespace) -> list[Line]:
     def product() -> Side:
         shutil.rmtree(store, ignore_errors=True)
         settings = f"store={store}", f"data_root={options.camvid}", f"train.steps={options.steps}"
-        side, output = command("cl_ray", "train", CONFIG, *settings, "--json")
+        independent = (f"domains.{name}.init=pretrained" for name in CONDITIONS)
+        side, output = command("cl_ray", "train", CONFIG, *settings, *independent, "--json")
         side.accuracy = fmean(outcome["metrics"]["miou"] for outcome in json.loads(output)["outcomes"])
         return side
 

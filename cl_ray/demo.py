@@ -82,7 +82,7 @@ class Demo:
             _enlarged(street), 2 * np.array([d.box for d in found]).reshape(-1, 4), [d.label for d in found]
         )
         answers = [
-            (draw_mask(_enlarged(frame), p.answer.repeat(2, 0).repeat(2, 1), p.classes), f"routed to {p.domain}")
+            (draw_mask(_enlarged(frame), _enlarged(np.asarray(p.mask)), p.classes), f"routed to {p.domain}")
             for frame, p in zip(frames, roads.predict(frames), strict=True)
         ]
         rows = [

@@ -77,5 +77,5 @@ def fingerprint_images(location: str) -> str:
     digest = hashlib.sha256()
     for file in list_sources(location):
         with files.stream(file) as content:
-            digest.update(hashlib.file_digest(content, "sha256").digest())  # type: ignore[arg-type]
+            digest.update(hashlib.file_digest(content, "sha256").digest())  # type: ignore[call-overload]
     return digest.hexdigest()

@@ -75,8 +75,8 @@ class Expert:
     def _answer(self, jobs: list[Job]) -> list[Answer]:
         results = self._expert.predict([job.frame for job in jobs], jobs[0].confidence)
         return [
-            Answer(*job.frame.shape[1::-1], mask=cv2.imencode(".png", result)[1].tobytes())
+            Answer(job.frame.shape[1], job.frame.shape[0], mask=cv2.imencode(".png", result)[1].tobytes())
             if isinstance(result, np.ndarray)
-            else Answer(*job.frame.shape[1::-1], detections=result)
+            else Answer(job.frame.shape[1], job.frame.shape[0], detections=result)
             for job, result in zip(jobs, results, strict=True)
         ]

@@ -72,7 +72,7 @@ def look_alikes(
             truth.xyxy, truth.labels, overlaps(truth.xyxy, detections) >= SAME_OBJECT, strict=True
         ):
             objects[label := split.classes[index]] += 1
-            called[label].update({detections[i].label for i in np.flatnonzero(same)})
+            called[label].update({detections[i].label for i in np.flatnonzero(same).tolist()})
             if same.any():
                 disputed[label].append((frame, box.tolist()))
     alike = {

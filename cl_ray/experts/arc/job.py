@@ -30,7 +30,8 @@ LOOK_ALIKE_FRAMES = 256
 
 
 def learn_specialist(session: Session, lesson: ClassLesson, rival: Network | None = None) -> Result:
-    objects, settings, depth = session.store.objects, lesson.specialist, lesson.specialist.depth
+    objects, settings = session.store.objects, lesson.specialist
+    depth: str | int = settings.depth
     labelled = replace(
         lesson.train, examples=[lesson.train.examples[i] for i in spread(len(lesson.train), LOOK_ALIKE_FRAMES)]
     )

@@ -36,7 +36,7 @@ class SegmentationExpert:
     @torch.inference_mode()
     def predict(self, frames: Sequence[np.ndarray], confidence: float | None = None) -> list[np.ndarray]:
         # A CPU gains nothing from batches: they only push the feature maps out of its cache.
-        return in_groups(frames, id if self.device.type == "cpu" else np.shape, self._masks)
+        return in_groups(frames, lambda frame: id(frame) if self.device.type == "cpu" else frame.shape, self._masks)
 
     def input_size(self, width: int, height: int) -> tuple[int, int]:
         return fit_stride((width, height), self.long_side, self.segmenter.stride) if self.long_side else (width, height)
