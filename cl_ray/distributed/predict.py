@@ -10,7 +10,7 @@ from cl_ray import files
 from cl_ray.config import Resources, validate
 from cl_ray.data.frames import is_stream
 from cl_ray.distributed.capacity import Capacity, Share
-from cl_ray.distributed.runtime import connect, environment
+from cl_ray.distributed.runtime import connect
 from cl_ray.distributed.visibility import require_shared
 from cl_ray.errors import ClRayError
 from cl_ray.inference.batch import Advance, Run, Summary
@@ -76,8 +76,7 @@ class Predictor:
 def _on_ray(
     run: Run, chunks: list[list[Input]], advance: Advance, address: str | None
 ) -> Iterator[tuple[Sequence[Input], str]]:
-    # Ray's core prints a false alarm about restarts for every pool of Ray Data's actors.
-    with environment({"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}), connect(address):
+    with connect(address):
         import ray.data
 
         require_shared([Store(run.store).location, chunks[0][0].location], [run.outputs.root])

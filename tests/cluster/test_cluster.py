@@ -66,7 +66,7 @@ def test_ray_data_answers_as_this_process_does(cluster, trained, tmp_path):
     arguments = [trained[0], source, "--out", tmp_path / "ray", "--address", cluster.address, "--json"]
     output, errors = cluster.run("cl_ray", "predict", *arguments)
     assert (json.loads(output)["frames"], json.loads(output)["errors"]) == (75, 1)
-    assert len(errors.splitlines()) == 1
+    assert "broken.png is empty" in errors
     cl_ray.predict(trained[0], source, out=tmp_path / "here")
     for theirs, ours in zip(rows(tmp_path / "ray"), rows(tmp_path / "here"), strict=True):
         assert theirs | {"mask": None} == ours | {"mask": None}
