@@ -12,6 +12,8 @@ from rich.table import Table
 # Markup is off, so that users' names and paths stay text.
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+if not out.is_terminal:
+    out.width = 200
 
 StoreArgument = Annotated[str, typer.Argument(metavar="STORE", help="A folder or URI; STORE@REVISION reads the past.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.steps=300.")]
@@ -31,4 +33,4 @@ def print_table(columns: Iterable[str], rows: Iterable[Iterable[Any]], title: st
         table.add_row(
             *("-" if cell is None else f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row)
         )
-    out.print(table, soft_wrap=False, width=None if out.is_terminal else 200)
+    out.print(table, soft_wrap=False)

@@ -47,6 +47,11 @@ def test_a_claim_that_looks_wrong_loses_score(looks, score):
     assert claim.score == pytest.approx(score, abs=1e-3)
 
 
+def test_a_class_without_look_alikes_displaces_nothing():
+    bowl, alone = Detection("bowl", 0.3, HERE), Arbitration("fitted", {"pothole": 0.3}, {"pothole": ()})
+    assert arbitrate([bowl], [(alone, [Detection("pothole", 0.6, HERE)])], None) == ([bowl], [])
+
+
 def test_a_label_from_a_later_expert_cannot_rule_the_class_out():
     van, ambulance = Detection("van", 0.9, HERE), Detection("ambulance", 0.8, HERE)
     assert arbitrate([van], [(rule(strangers=["van"]), [ambulance])], None) == ([van], [ambulance])

@@ -102,11 +102,11 @@ def test_an_adopted_model_and_the_autoencoder_router(tmp_path, scenes):
     assert (out / "router.onnx").read_text() == "mine"
 
 
-def excite(towers):
+def excite(towers, bias=-2.5):
     """An untrained classifier finds nothing. This one finds something in a few of every hundred cells."""
     for tower in towers:
         torch.nn.init.normal_(tower[2].weight, std=0.25)
-        torch.nn.init.constant_(tower[2].bias, -2.5)
+        torch.nn.init.constant_(tower[2].bias, bias)
 
 
 def excitable_base(path, frames):
@@ -125,7 +125,7 @@ def excite_shuttle(location, frame):
     store = Store(location)
     version = store.live(manifest := store.manifest(), "class")["shuttle"]
     branch, weights = Branch.load(version.networks[0], store.objects), Embedder.store(store.objects)
-    excite(branch.head.towers["class"])
+    excite(branch.head.towers["class"], bias=-1)
     for bridge in branch.bridges:
         torch.nn.init.normal_(bridge.projection.weight, std=0.3)
     (embedding,) = Embedder(weights, store.objects).embed(frame, [(0, 0, 99, 99)])

@@ -63,9 +63,11 @@ class Arbitration:
         return json.loads(json.dumps(asdict(self)))
 
     def rules_out(self, label: str, rival: Detection) -> bool:
-        if self.mode == "none" or rival.score < SURE:
-            return False
-        return self.mode == "veto" or rival.label not in (label, *self.look_alikes[label])
+        if self.mode != "fitted":
+            return self.mode == "veto" and rival.score >= SURE
+        # A class that the base never mistakes for anything has no claim on an object that the base sees at all.
+        alike = self.look_alikes[label]
+        return rival.label not in (label, *alike) and (rival.score >= SURE or not alike)
 
 
 def reconsider(
