@@ -40,14 +40,14 @@ def wait_for(condition, seconds=300):
 
 
 def test_four_jobs_run_at_once_and_a_failing_domain_stops_no_other(tmp_path, scenes):
-    domains = {name: {"data": str(scenes / name)} for name in ("day", "night")}
+    domains = {name: {"data": str(scenes / name)} for name in ("day", "rain")}
     domains["fog"] = {"data": str(scenes / "fog"), "init": "day", "train": {"lr": 1e30}}
     train, router = {"steps": 150, "batch_size": 2, "image_size": 64}, {"kind": "autoencoder", "steps": 300}
     done = run("train", write_config(tmp_path, domains, train=train, router=router), "--json")
 
     assert done.returncode == 1
     assert "Error: fog failed: the loss became" in done.stderr
-    assert all(line.startswith(("day ", "night ", "fog ", "Error")) for line in done.stderr.splitlines())
+    assert all(line.startswith(("day ", "rain ", "fog ", "Error")) for line in done.stderr.splitlines())
     assert [outcome["status"] for outcome in json.loads(done.stdout)["outcomes"]] == [
         "published",
         "published",
@@ -61,9 +61,9 @@ def test_four_jobs_run_at_once_and_a_failing_domain_stops_no_other(tmp_path, sce
 
 
 def test_a_killed_worker_and_an_interrupted_command_both_resume(tmp_path, scenes):
-    train, store = {"steps": 400, "batch_size": 2, "image_size": 64}, tmp_path / "store"
+    train, store = {"steps": 80, "batch_size": 2, "image_size": 64}, tmp_path / "store"
     config = write_config(
-        tmp_path, {"day": {"data": str(scenes / "day")}}, train=train, resources={"checkpoint_seconds": 0.5}
+        tmp_path, {"day": {"data": str(scenes / "day")}}, train=train, resources={"checkpoint_seconds": 0}
     )
 
     def checkpointed():
@@ -91,9 +91,9 @@ def test_a_killed_worker_and_an_interrupted_command_both_resume(tmp_path, scenes
             return child.status() != psutil.STATUS_ZOMBIE
 
     wait_for(lambda: not any(map(alive, children)), 30)
-    assert run("train", config).returncode == 0
+    assert run("train", config, "resources.checkpoint_seconds=60").returncode == 0
     job = cl_ray.describe(store)["domains"][0]["jobs"]["expert"]
-    assert 0 < job["resumed_from"] < job["steps"] == 400
+    assert 0 < job["resumed_from"] < job["steps"] == 80
 
 
 def test_more_gpus_than_there_are(tmp_path, scenes):
