@@ -1,5 +1,6 @@
 """The commands as users run them, each on its own embedded Ray."""
 
+import functools
 import json
 import signal
 import subprocess
@@ -69,7 +70,9 @@ def test_a_killed_worker_and_an_interrupted_command_both_resume(tmp_path, scenes
     def checkpointed():
         return max((path.stat().st_mtime for path in store.glob("jobs/*/checkpoint.safetensors")), default=0)
 
-    process = subprocess.Popen(command("train", config), stderr=subprocess.PIPE, text=True)
+    # A shell starts background jobs with SIGINT ignored, and their children inherit that.
+    listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = subprocess.Popen(command("train", config), stderr=subprocess.PIPE, text=True, preexec_fn=listen)
     try:
         wait_for(checkpointed)
         for child in psutil.Process(process.pid).children(recursive=True):
