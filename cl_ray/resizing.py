@@ -62,3 +62,7 @@ class Letterbox:
         )
         boxes = ((boxes - corner) * (size / content)).clip(0, size)
         return boxes, (boxes[:, 2:] > boxes[:, :2]).all(1)
+
+
+def round_up(side: int, stride: int) -> int:
+    return -(-side // stride) * stride

@@ -20,7 +20,7 @@ from cl_ray.experts.boxes import CONFIDENCE, Found
 from cl_ray.experts.segmentation.network import check_encoder, normalization
 from cl_ray.hub import cached_first
 from cl_ray.pixels import to_batch
-from cl_ray.resizing import Letterbox
+from cl_ray.resizing import Letterbox, round_up
 from cl_ray.results import Detection
 from cl_ray.store import Network, Objects
 from cl_ray.store.objects import Pending
@@ -90,7 +90,7 @@ def train(session: Session, lesson: Lesson, start: Network | None) -> tuple[Netw
     from cl_ray.experts.yolo.augmentation import mosaics
 
     classes, settings, architecture = lesson.train.classes, lesson.settings, describe(lesson.expert)
-    size = -(-int(np.max(settings.image_size or LONG_SIDE)) // STRIDE) * STRIDE
+    size = round_up(int(np.max(settings.image_size or LONG_SIDE)), STRIDE)
     preprocessing = {**normalization(lesson.expert), "long_side": size}
     torch.manual_seed(settings.seed)
     model = _build(architecture, preprocessing, len(classes), lesson.expert.pretrained and not start)
@@ -122,7 +122,7 @@ def _build(
 ) -> Any:
     _check(architecture["encoder"])
     # Frames arrive at their final size, and a minimum above the maximum leaves them so.
-    sizes = {"min_size": 10**5, "max_size": -(-preprocessing["long_side"] // STRIDE) * STRIDE}
+    sizes = {"min_size": 10**5, "max_size": round_up(preprocessing["long_side"], STRIDE)}
     colours = {"image_mean": preprocessing["mean"], "image_std": preprocessing["std"]}
     return FasterRCNN(
         Pyramid(architecture["encoder"], pretrained), classes + 1, box_score_thresh=0.001, **sizes, **colours

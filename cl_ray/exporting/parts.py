@@ -9,6 +9,7 @@ from cl_ray.experts import boxes
 from cl_ray.exporting import graphs
 from cl_ray.exporting.tracing import free_sizes, trace
 from cl_ray.inference.model import Model
+from cl_ray.resizing import round_up
 from cl_ray.routers.autoencoder import AutoencoderRouter
 from cl_ray.routers.statistics import StatisticsRouter
 from cl_ray.store import Network
@@ -67,7 +68,7 @@ def _write_detector(expert: Any, heads: list[Json], folder: Path, file: str) -> 
     if isinstance(expert, FasterRcnnExpert):
         graph, stride = graphs.FasterRcnnGraph(expert), STRIDE
         # It works out its pyramid's scales from the first image that it meets, so that must be of a real size.
-        long, short = (-(-side // stride) * stride for side in (expert.long_side, expert.long_side // 2))
+        long, short = (round_up(side, stride) for side in (expert.long_side, expert.long_side // 2))
         sizes = (long, short), (short, long)
     else:
         graph, stride = graphs.YoloGraph(expert, "arbitration" not in heads[0]), max(expert.detector.head.strides)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from cl_ray.errors import ClRayError
+from cl_ray.resizing import round_up
 
 OPSET = 18
 Size = tuple[int, int]
@@ -21,7 +22,7 @@ Axes = Mapping[str, Sequence[str | None]]
 
 def free_sizes(stride: int = 1) -> tuple[Size, Size]:
     """Two sizes that differ in both sides and in their shape."""
-    first, second, third, fourth = (-(-side // stride) * stride for side in (195, 131, 229, 262))
+    first, second, third, fourth = (round_up(side, stride) for side in (195, 131, 229, 262))
     return (first, second), (third, fourth)
 
 

@@ -11,6 +11,7 @@ from cl_ray.experts.job import assess
 from cl_ray.experts.yolo.augmentation import mosaics
 from cl_ray.experts.yolo.branch import Branch
 from cl_ray.experts.yolo.training import Objective, train
+from cl_ray.resizing import round_up
 from cl_ray.store import Network, Objects
 from cl_ray.training.batches import Batch
 from cl_ray.training.jobs import Result, Session
@@ -34,7 +35,7 @@ class Ewc(Objective):
     def _fisher(self, old: Split) -> list[Tensor]:
         """The diagonal of the empirical Fisher information, from pairs of frames: the smallest batches that we make."""
         pairs, stride = min(MOST_PAIRS, -(-len(old) // 2)), max(self.branch.head.strides)
-        size = -(-self.branch.base.preprocessing["long_side"] // stride) * stride
+        size = round_up(self.branch.base.preprocessing["long_side"], stride)
         batches = mosaics(old, TrainSettings(batch_size=2, mosaic=0), size, pairs)
         fisher, device = [torch.zeros_like(anchor) for anchor in self.anchors], hardware.default_device()
         dtype = hardware.training_dtype(device)

@@ -14,6 +14,7 @@ from cl_ray.experts.yolo.augmentation import mosaics
 from cl_ray.experts.yolo.branch import Branch
 from cl_ray.experts.yolo.expert import YoloExpert
 from cl_ray.experts.yolo.network import Detector, Raw, freeze
+from cl_ray.resizing import round_up
 from cl_ray.store import Network, Objects
 from cl_ray.store.objects import Pending
 from cl_ray.training.batches import Batch
@@ -67,7 +68,7 @@ def fit_branch(
 ) -> Result:
     """`splits` are the training and the held-out examples."""
     objects, stride = session.store.objects, max(branch.head.strides)
-    size = -(-branch.base.preprocessing["long_side"] // stride) * stride
+    size = round_up(branch.base.preprocessing["long_side"], stride)
     batches = mosaics(splits[0], settings, size, schedule.steps)
     branch.to(hardware.default_device())
     score = None if stage else lambda: score_branch(branch, objects, splits[1])
