@@ -32,7 +32,7 @@ class Segmenter(nn.Module):
             trim_dilations(self.smp.decoder)
             # Our own models leave the last upsampling to whoever knows the size wanted.
             for name, layer in self.smp.segmentation_head.named_children():
-                if isinstance(layer, nn.UpsamplingBilinear2d):
+                if isinstance(layer, nn.Upsample):
                     setattr(self.smp.segmentation_head, name, nn.Identity())
 
     def forward(self, images: Tensor) -> Tensor:
