@@ -6,7 +6,6 @@ from typing import Any
 import yaml
 
 from cl_ray.errors import ConfigError
-from cl_ray.files import redact
 
 MAX_YAML_BYTES = 2**20
 MAX_YAML_DEPTH = 32
@@ -83,7 +82,6 @@ _BACKSLASH = (
 
 def parse_yaml(content: bytes | str, origin: str) -> Any:
     """`origin` names the file or argument in errors."""
-    origin = redact(origin)
     if len(content) > MAX_YAML_BYTES:
         raise ConfigError(f"{origin} has {len(content):,} bytes; the limit for YAML is {MAX_YAML_BYTES:,}.")
     try:

@@ -1,11 +1,15 @@
 """Errors that a user can act on. The command line prints them without a traceback."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
 class ClRayError(Exception):
-    """Names the file, the value and the remedy."""
+    """Names the file, the value and the remedy, and never a credential."""
+
+    def __str__(self) -> str:
+        return redact(super().__str__())
 
 
 class ConfigError(ClRayError):
@@ -18,6 +22,12 @@ class DataError(ClRayError):
 
 class StoreError(ClRayError):
     """A store cannot be read or changed."""
+
+
+def redact(text: str) -> str:
+    """`text` without the passwords and signed queries of the URIs in it."""
+    text = re.sub(r"(?<=://)[^/\s]*@|(?<=://)[^/\s:]*:(?!\d+/)[^\s@]*@", "***@", text)
+    return re.sub(r"(://[^\s?]*\?)[^\s]*[^\s.,:;'\")]", r"\1***", text)
 
 
 def choices(wrong: str, valid: Iterable[str]) -> str:

@@ -1,16 +1,19 @@
 """Locations: absolute paths or fsspec URIs, always as plain strings. `a.zip!/b.jpg` is a member of a zip file."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import IO, TYPE_CHECKING
 
 from cl_ray import archives, cache
 from cl_ray.errors import ClRayError, DataError
+from cl_ray.errors import redact as redact
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
+
+_listings: ContextVar[dict[str, list[str]]] = ContextVar("listings")
 
 
 class TooLarge(DataError):
@@ -42,21 +45,15 @@ def filesystem(location: str) -> tuple["AbstractFileSystem", str]:
 
 
 def exists(location: str) -> bool:
-    with _explained(location):
+    with explained(location):
         fs, path = filesystem(location)
         return fs.exists(path)
 
 
 def is_file(location: str) -> bool:
-    with _explained(location):
+    with explained(location):
         fs, path = filesystem(location)
         return fs.isfile(path)
-
-
-def redact(text: str) -> str:
-    """`text` without the passwords and signed queries of the URIs in it."""
-    text = re.sub(r"(?<=://)[^/\s]*@|(?<=://)[^/\s:]*:(?!\d+/)[^\s@]*@", "***@", text)
-    return re.sub(r"(://[^\s?]*\?)[^\s]*[^\s.,:;'\")]", r"\1***", text)
 
 
 def read_bytes(location: str, limit: int | None = None) -> bytes:
@@ -64,9 +61,9 @@ def read_bytes(location: str, limit: int | None = None) -> bytes:
 
     def admit(size: int) -> None:
         if limit is not None and size > limit:
-            raise TooLarge(f"{redact(location)} has {size:,} bytes; the limit is {limit:,}.")
+            raise TooLarge(f"{location} has {size:,} bytes; the limit is {limit:,}.")
 
-    with _explained(location):
+    with explained(location):
         container, member = archives.split(location)
         if member:
             return archives.read(*filesystem(container), member, admit)
@@ -83,16 +80,33 @@ def read_bytes(location: str, limit: int | None = None) -> bytes:
 @contextmanager
 def stream(location: str) -> Iterator[IO[bytes]]:
     """For a file that is too large to hold in memory."""
-    with _explained(location):
+    with explained(location):
         container, member = archives.split(location)
         fs, path = filesystem(container)
-        with fs.open(path) as file, archives.opened(file, member) if member else file as content:
+        with archives.stream(fs, path, member) if member else fs.open(path) as content:
             yield content
+
+
+@contextmanager
+def listing_once() -> Iterator[None]:
+    """Within this, `walk` remembers what it found: a large folder or bucket takes minutes to list."""
+    token = _listings.set({})
+    try:
+        yield
+    finally:
+        _listings.reset(token)
 
 
 def walk(location: str) -> list[str]:
     """Every file under a folder, or in `a.zip!`, as a relative path."""
-    with _explained(location):
+    listings = _listings.get({})
+    if location not in listings:
+        listings[location] = _walk(location)
+    return listings[location]
+
+
+def _walk(location: str) -> list[str]:
+    with explained(location):
         container, inside = archives.split(location + "/")
         if container != location + "/":
             names = archives.names(*filesystem(container))
@@ -118,12 +132,14 @@ def _walk_folder(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[s
 
 
 @contextmanager
-def _explained(location: str) -> Iterator[None]:
+def explained(location: str, verb: str = "read", kind: type[ClRayError] = DataError) -> Iterator[None]:
+    """Whatever goes wrong becomes an error that names `location`."""
     try:
         yield
     except ClRayError:
         raise
-    except Exception as error:  # Each fsspec backend has errors of its own.
-        cause = "it does not exist" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", None)
-        message = f"{location} cannot be read: {str(cause or error).rstrip('.')}."
-        raise DataError(redact(message)) from (None if is_remote(location) else error)
+    except Exception as error:  # Each fsspec backend has errors of its own, and botocore's are no OSErrors.
+        absent = isinstance(error, FileNotFoundError) and verb == "read"
+        cause = "it does not exist" if absent else getattr(error, "strerror", None) or str(error).rstrip(".")
+        # A remote error's traceback could show the credentials.
+        raise kind(f"{location} cannot be {verb}: {cause}.") from (None if is_remote(location) else error)

@@ -6,7 +6,7 @@ import typer
 
 from cl_ray.cli import check, compare, demo, evaluate, export, learn, predict, sample, serve, store, submit, tune
 from cl_ray.cli.console import err
-from cl_ray.errors import ClRayError
+from cl_ray.errors import ClRayError, redact
 
 COMMANDS = (
     demo.demo,
@@ -46,7 +46,5 @@ def main() -> None:
     try:
         app()
     except (ClRayError, OSError) as error:
-        from cl_ray.files import redact
-
         err.print(f"Error: {redact(str(error))}", style="red")
         sys.exit(1)

@@ -1,10 +1,12 @@
 import multiprocessing
+import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
-from cl_ray import files
+from cl_ray import archives, files
 from cl_ray.data import TooLarge, check_dataset
 from cl_ray.errors import DataError
 from tests.data import layouts
@@ -26,6 +28,30 @@ def test_zip_members_across_threads_and_forks(tmp_path, compression):
         assert list(threads.map(files.read_bytes, locations)) == list(contents.values())
     with multiprocessing.get_context("fork").Pool(2) as processes:
         assert processes.map(files.read_bytes, locations) == list(contents.values())
+
+
+def test_threads_share_one_reading_of_a_zips_directory(tmp_path):
+    write(tmp_path, {"a.zip": zipped({"x": b"x"})})
+    together = threading.Barrier(4)
+
+    def read(_):
+        together.wait()
+        return files.read_bytes(f"{tmp_path}/a.zip!/x")
+
+    with mock.patch.object(archives, "_read_index", wraps=archives._read_index) as spy, ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(read, range(4))) == [b"x"] * 4
+    assert spy.call_count == 1
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_a_zip_with_backslashes_is_listed_read_and_streamed(tmp_path, compression):
+    write(tmp_path, {"a.zip": zipped({"set\\": b"", "set\\a.txt": b"a", "set\\b.txt": b"0123456789"}, compression)})
+    assert files.walk(f"{tmp_path}/a.zip!/set") == ["a.txt", "b.txt"]
+    assert files.read_bytes(f"{tmp_path}/a.zip!/set/a.txt") == b"a"
+    with files.stream(f"{tmp_path}/a.zip!/set/b.txt") as member:
+        assert member.read() == b"0123456789"
+        member.seek(7)
+        assert member.read() == b"789"
 
 
 def test_a_zip_that_is_changed_damaged_or_too_large(tmp_path):
