@@ -50,7 +50,9 @@ def remove(store: StoreArgument, name: Name, as_json: Json = False) -> None:
 def gc(
     store: StoreArgument,
     keep: Annotated[int | None, typer.Option(min=1, help="Also delete weights that only older revisions use.")] = None,
-    min_age: Annotated[float, typer.Option(min=0, help="Spare leftovers younger than this many seconds.")] = 3600,
+    min_age: Annotated[
+        float, typer.Option(min=0, help="Spare leftovers until the newest is this many seconds old.")
+    ] = 3600,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     as_json: Json = False,
 ) -> None:

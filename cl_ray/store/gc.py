@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 
 from cl_ray import files
+from cl_ray.errors import StoreError
 from cl_ray.store.store import Store, StoreLocation
 
 # Nothing else in the folder is ours to delete.
@@ -22,36 +23,45 @@ def gc(store: StoreLocation, *, keep: int | None = None, min_age: float = 3600, 
     """Delete what writes cut short and abandoned jobs left behind.
 
     With `keep`, also delete the weights that only revisions before the last `keep` use. Manifests and records always
-    stay: a freed revision number could be claimed again by a slow writer. Files younger than `min_age` seconds may
-    belong to a running command, and stay unless a revision has listed them.
+    stay: a freed revision number could be claimed again by a slow writer. Leftovers go only once all of them are
+    `min_age` seconds old, since a command that is still checkpointing needs what it wrote hours ago.
     """
     opened = Store(store)
     opened.require_writable()
-    fs, root = files.filesystem(opened.location)
-    # Listed first: whatever is published from here on is either in the manifests below or not in this list.
-    found = {
-        path: info
-        for folder in ("objects", "revisions", "jobs")
-        for path, info in fs.find(f"{root}/{folder}", detail=True).items()
-        if _OURS.fullmatch(path.removeprefix(f"{root}/"))
-    }
-    revisions = opened.revisions()
-    listed, needed = set(), set()
+    with files.explained(opened.location, "cleaned", StoreError):
+        fs, root = files.filesystem(opened.location)
+        # Listed first: whatever is published from here on is either in the manifests below or not in this list.
+        sizes = {
+            name: info["size"]
+            for folder in ("objects", "revisions", "jobs")
+            for path, info in fs.find(f"{root}/{folder}", detail=True).items()
+            if _OURS.fullmatch(name := path.removeprefix(f"{root}/"))
+        }
+        listed, needed = _digests(opened, keep)
+        garbage = {name for name in sizes if _digest(name) not in needed}
+        leftovers = {name for name in garbage if _digest(name) not in listed}
+        if any(time.time() - fs.modified(f"{root}/{name}").timestamp() < min_age for name in leftovers):
+            garbage -= leftovers
+        # Jobs' results go before the objects that they name, or a gc cut short would leave them naming nothing.
+        for name in () if dry_run else sorted(garbage, key=lambda name: not name.startswith("jobs/")):
+            fs.rm_file(f"{root}/{name}")
+    return Collected(sorted(garbage), sum(sizes[name] for name in garbage))
+
+
+def _digests(store: Store, keep: int | None) -> tuple[set[str], set[str | None]]:
+    """The weights that any revision lists, and all the objects that stay."""
+    revisions = store.revisions()
+    listed, needed = set[str](), set[str | None]()
     for revision in revisions:
-        manifest = opened.manifest(revision)
+        manifest = store.manifest(revision)
         records = {digest for entry in manifest.entries.values() for digest in (entry.live, entry.staged) if digest}
-        weights = {file for digest in records for file in opened.version(digest).tensor_files}
+        weights = {file for digest in records for file in store.version(digest).tensor_files}
         listed |= weights
-        needed |= records | {manifest.router.extractor}
+        needed |= {*records, manifest.router.extractor}
         if keep is None or revision in revisions[-max(keep, 1) :]:
             needed |= weights
+    return listed, needed
 
-    def is_garbage(path: str) -> bool:
-        digest = posixpath.basename(path).partition(".")[0]
-        return digest not in needed and (digest in listed or time.time() - fs.modified(path).timestamp() >= min_age)
 
-    garbage = sorted(filter(is_garbage, found))
-    if not dry_run:
-        for path in garbage:
-            fs.rm_file(path)
-    return Collected([path.removeprefix(f"{root}/") for path in garbage], sum(found[path]["size"] for path in garbage))
+def _digest(name: str) -> str:
+    return posixpath.basename(name).partition(".")[0]

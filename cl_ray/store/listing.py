@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from cl_ray.errors import redact
 from cl_ray.store.records import Version
 from cl_ray.store.store import Store, StoreLocation
 
@@ -17,7 +18,7 @@ def describe(store: StoreLocation) -> dict[str, Any]:
             if digest:
                 rows[entry.kind].append({**_row(opened.version(digest), domains), "status": status, "reason": reason})
     return {
-        "store": opened.location,
+        "store": redact(opened.location),
         "revision": manifest.revision,
         "task": manifest.task,
         "router": manifest.router.kind,

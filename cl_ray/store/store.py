@@ -7,13 +7,11 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
-
 from cl_ray import files
 from cl_ray.errors import StoreError
 from cl_ray.store.objects import RECORD, Objects
 from cl_ray.store.records import FORMAT, Kind, Manifest, Version, digest_of, now
-from cl_ray.store.writing import write
+from cl_ray.store.writing import claim
 
 StoreLocation = str | os.PathLike[str]
 _Record = TypeVar("_Record", Manifest, Version)
@@ -82,21 +80,18 @@ class Store:
             raise StoreError(f"{self} is a past revision and cannot be changed. Leave out @{self.pinned}.")
 
     def _claim(self, manifest: Manifest) -> bool:
-        try:
-            write(self._manifest_location(manifest.revision), _encode(manifest), exclusive=True)
-        except FileExistsError:
-            return False
-        return True
+        return claim(self._manifest_location(manifest.revision), _encode(manifest))
 
     def _manifest_location(self, revision: int) -> str:
         return f"{self.location}/revisions/{revision:08d}.json"
 
     def _listed(self) -> list[int]:
-        fs, path = files.filesystem(f"{self.location}/revisions")
-        try:
-            names = [posixpath.basename(name) for name in fs.ls(path, detail=False)]
-        except (FileNotFoundError, NotADirectoryError):
-            return []
+        with files.explained(self.location, kind=StoreError):
+            fs, path = files.filesystem(f"{self.location}/revisions")
+            try:
+                names = [posixpath.basename(name) for name in fs.ls(path, detail=False)]
+            except (FileNotFoundError, NotADirectoryError):
+                return []
         return sorted(int(name[:8]) for name in names if re.fullmatch(r"\d{8}\.json", name))
 
 
@@ -116,7 +111,7 @@ def _parse(model: type[_Record], data: bytes, location: str) -> _Record:
         if content.pop("checksum") != digest_of(content):
             raise ValueError("it does not match its checksum")
         return model.model_validate(content)
-    except (ValueError, KeyError, TypeError, RecursionError, ValidationError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise StoreError(
             f"{location} is corrupted: {error}. Restore it from a backup, or read an earlier STORE@REVISION."
         ) from error

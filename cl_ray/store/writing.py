@@ -8,32 +8,47 @@ from pathlib import Path
 from cl_ray import files
 from cl_ray.errors import StoreError
 
-PARTIAL = ".partial"
+
+def write(location: str, content: bytes) -> None:
+    _write(location, content, exclusive=False)
 
 
-def write(location: str, content: bytes, *, exclusive: bool = False) -> None:
-    """With `exclusive`, raise FileExistsError if another writer got there first."""
+def claim(location: str, content: bytes) -> bool:
+    """Create a file, unless another writer got there first."""
     try:
-        (_write_remote if files.is_remote(location) else _write_local)(location, content, exclusive)
-    except OSError as error:
-        if exclusive and isinstance(error, FileExistsError) and files.exists(location):
+        _write(location, content, exclusive=True)
+    except StoreError:
+        # The file says who won, as the error cannot: S3 servers word a lost race in several ways, and a request
+        # that is repeated because its answer was lost meets its own file.
+        if not files.exists(location):
             raise
-        raise StoreError(f"{location} cannot be written: {error.strerror or error}. Nothing was published.") from error
+        return files.read_bytes(location) == content
+    return True
 
 
 def delete(folder: str) -> None:
-    fs, root = files.filesystem(folder)
     if not files.is_remote(folder):
-        shutil.rmtree(root, ignore_errors=True)
+        shutil.rmtree(folder, ignore_errors=True)
         return
-    for path in fs.find(root):
-        fs.rm_file(path)
+    with files.explained(folder, "deleted", StoreError):
+        fs, root = files.filesystem(folder)
+        for path in fs.find(root):
+            fs.rm_file(path)
+
+
+def _write(location: str, content: bytes, exclusive: bool) -> None:
+    with files.explained(location, "written", StoreError):
+        if files.is_remote(location):
+            fs, path = files.filesystem(location)
+            fs.pipe_file(path, content, mode="create" if exclusive else "overwrite")
+        else:
+            _write_local(location, content, exclusive)
 
 
 def _write_local(location: str, content: bytes, exclusive: bool) -> None:
     target = Path(location)
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(uuid.uuid4().hex + PARTIAL)
+    partial = target.with_name(f"{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
             file.write(content)
@@ -48,13 +63,3 @@ def _write_local(location: str, content: bytes, exclusive: bool) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
-
-
-def _write_remote(location: str, content: bytes, exclusive: bool) -> None:
-    fs, path = files.filesystem(location)
-    try:
-        fs.pipe_file(path, content, mode="create" if exclusive else "overwrite")
-    except FileExistsError:
-        # A client that repeats a PUT whose answer was lost meets its own object.
-        if fs.cat_file(path) != content:
-            raise

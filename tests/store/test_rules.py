@@ -7,6 +7,8 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import s3fs
+from botocore.exceptions import ClientError, NoCredentialsError
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,7 +16,6 @@ import cl_ray
 from cl_ray import files
 from cl_ray.errors import StoreError
 from cl_ray.store import Manifest, Network, RouterRecord, Store, Version, objects, writing
-from cl_ray.store import store as store_module
 from cl_ray.store.changes import publish
 
 
@@ -88,19 +89,52 @@ def test_a_writer_that_loses_the_race_retries_unless_its_name_changed(empty):
     assert live(empty) == {"day": 1, "night": 7, "fog": 7}
 
 
+@pytest.mark.parametrize("code", ["PreconditionFailed", "ConditionalRequestConflict", "InternalError"])
+def test_the_file_says_who_won_however_s3_words_the_refusal(s3, monkeypatch, code):
+    def refuse(*arguments, **options):
+        raise s3fs.errors.translate_boto_error(ClientError({"Error": {"Code": code}}, "PutObject"))
+
+    writing.write(location := f"{s3}/{code}", b"first")
+    monkeypatch.setattr(files.filesystem(s3)[0], "pipe_file", refuse)
+    assert [writing.claim(location, content) for content in (b"first", b"second")] == [True, False]
+    with pytest.raises(StoreError, match="cannot be written"):
+        writing.claim(f"{location}-absent", b"first")
+
+
+@pytest.mark.parametrize(
+    ("call", "use"),
+    [("ls", cl_ray.describe), ("pipe_file", create), ("find", cl_ray.gc), ("find", writing.delete)],
+)
+def test_a_backends_own_errors_name_the_store(s3, monkeypatch, call, use):
+    def refuse(*arguments, **options):
+        raise NoCredentialsError
+
+    monkeypatch.setattr(files.filesystem(s3)[0], call, refuse)
+    with pytest.raises(StoreError, match=r"/locked.* cannot be .*: Unable to locate credentials"):
+        use(f"{s3}/locked")
+
+
+def test_a_stores_password_is_never_shown():
+    location = f"memory://me:secret@host/{uuid.uuid4().hex}"
+    with pytest.raises(StoreError, match=r"^memory://\*\*\*@host/\w+ is not a store"):
+        cl_ray.describe(location)
+    assert cl_ray.describe(create(location).location)["store"] == location.replace("me:secret", "***")
+
+
 @pytest.mark.parametrize("cut", range(3))
 def test_publishing_cut_short_at_any_write_leaves_the_earlier_state(empty, monkeypatch, cut):
     add(empty, "day", 1)
     allowed = iter(range(cut))
 
+    original = writing._write
+
     def write(*arguments, **options):
         if next(allowed, None) is None:
             raise KeyboardInterrupt
-        writing.write(*arguments, **options)
+        original(*arguments, **options)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(objects, "write", write)
-        patch.setattr(store_module, "write", write)
+        patch.setattr(writing, "_write", write)
         add(empty, "day", 2)
     assert live(Store(empty.location)) == {"day": 1}
     assert len(cl_ray.gc(empty.location, min_age=-5).files) == cut
@@ -153,6 +187,17 @@ def test_gc_keeps_the_past_unless_told_and_touches_only_its_own_files(empty):
         cl_ray.rollback(empty.location, "day")
     cl_ray.promote(empty.location, "day")
     assert live(empty) == {"day": 3}
+
+
+def test_gc_spares_all_that_a_long_command_wrote_while_it_still_checkpoints(tmp_path):
+    store = create(tmp_path)
+    part = store.objects.location(store.objects.put(b"a finished job's router part"), objects.TENSORS)
+    writing.write(checkpoint := f"{store.jobs}/{'0' * 16}/checkpoint", b"step 9000")
+    os.utime(part, (0, 0))
+    assert cl_ray.gc(tmp_path).files == []
+    os.utime(checkpoint, (0, 0))
+    assert [f"{tmp_path}/{name}" for name in cl_ray.gc(tmp_path).files] == [checkpoint, part]
+    assert not (files.exists(checkpoint) or files.exists(part))
 
 
 @given(st.lists(st.sampled_from(["publish", "stage", "promote", "rollback", "remove"]), max_size=12))
