@@ -31,10 +31,12 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a store through its router, and with the domain given."""
-    from cl_ray.config import parse_overrides
+    from cl_ray.config import DataOptions, parse_overrides, validate
 
+    options = parse_overrides(settings or ())
+    validate(DataOptions, options)
     with err.status("Scoring"):
-        report = cl_ray.evaluate(store, data or (), report=page, **parse_overrides(settings or ()))
+        report = cl_ray.evaluate(store, data or (), report=page, **options)
     for name in report["missing"]:
         err.print(f"{name} is left out: its data is gone or has no labels. Give some as {name}=DATA.")
     if as_json:

@@ -10,16 +10,16 @@ from typing import Any
 
 from cl_ray import files
 from cl_ray.comparison.report.store import StorePage
-from cl_ray.config import DataSpec, merge, parse_overrides, validate
+from cl_ray.config import DataOptions, DataSpec, merge, parse_overrides, validate
 from cl_ray.errors import ConfigError, DataError
 from cl_ray.evaluation.metrics import HEADLINE
 from cl_ray.evaluation.scoring import ALL_DETECTIONS, Tally, chunks
 from cl_ray.inference.model import Model
-from cl_ray.learning.datasets import checked
+from cl_ray.learning.datasets import Checked, checked
 from cl_ray.learning.requests import inherited_data_options
 from cl_ray.learning.steps import is_gone
 from cl_ray.results import Route
-from cl_ray.store import StoreLocation
+from cl_ray.store import StoreLocation, Version
 from cl_ray.training.lesson import Split
 
 Location = str | os.PathLike[str]
@@ -37,20 +37,9 @@ def evaluate(
     `options` say how to read it, where that differs from what the store recorded. `report` is an HTML file to write.
     """
     if report and files.exists(files.locate(report)) and not files.is_file(files.locate(report)):
-        raise ConfigError(f"report: {files.redact(os.fspath(report))} is a folder. Give a file, such as report.html.")
+        raise ConfigError(f"report: {report} is a folder. Give a file, such as report.html.")
     model = store if isinstance(store, Model) else Model(store)
-    versions = model.domains | model.new_classes
-    sources, missing = _named(data), []
-    if not sources:
-        recorded = {name: version.source["data"] for name, version in versions.items() if version.source}
-        missing = [name for name, location in recorded.items() if is_gone(location)]
-        sources = {name: location for name, location in recorded.items() if name not in missing}
-    splits = {name: _split(model, name, location, options, bool(data)) for name, location in sources.items()}
-    missing += [name for name, split in splits.items() if not split]
-    if not any(splits.values()):
-        raise DataError(f"The data that {model.store} learned from is gone or has no labels. Give some, as NAME=DATA.")
-
-    labelled = {name: split for name, split in splits.items() if split}
+    labelled, missing = _splits(model, _named(data), options)
     page = StorePage(model, labelled) if report else None
     scores = {name: score_routed(model, name, split, page) for name, split in labelled.items()}
     if report and page:
@@ -97,31 +86,52 @@ def _named(data: Mapping[str, Location] | Iterable[Location] | Location) -> dict
     named: dict[str, str] = {}
     for item in (os.fspath(each) for each in ([data] if isinstance(data, str | os.PathLike) else data)):
         name, equals, location = item.partition("=")
-        if not equals or "/" in name or files.exists(files.locate(item)):
-            name, location = posixpath.basename(files.locate(item)), item
+        if not equals or "/" in name or os.path.exists(item):
+            name, location = posixpath.basename(files.redact(files.locate(item))), item
         if name in named:
             raise DataError(f"Two datasets go by {name}. Name them apart, as NAME=DATA.")
         named[name] = files.locate(location)
+        if name in DataOptions.model_fields and not files.exists(named[name]):
+            raise ConfigError(f"{item} is read as NAME=DATA. For the option, write --set {item}.")
     return named
 
 
-def _split(model: Model, name: str, location: str, options: dict[str, Any], required: bool) -> Split | None:
-    version = (model.domains | model.new_classes).get(name)
+@files.listing_once()
+def _splits(model: Model, given: dict[str, str], options: dict[str, Any]) -> tuple[dict[str, Split], list[str]]:
+    """The frames to score under each name, and the names whose recorded data is gone or has no labels."""
+    versions = model.domains | model.new_classes
+    sources = given or {name: version.source["data"] for name, version in versions.items() if version.source}
+    # A location that was recorded without its credentials no longer leads to the data.
+    present = given or {name: place for name, place in sources.items() if not ("***" in place or is_gone(place))}
+    checks: dict[str, Checked] = {}
+    splits = {}
+    for name, location in present.items():
+        spec = _spec(model, versions.get(name), location, options)
+        if (key := spec.model_dump_json()) not in checks:
+            checks[key] = checked(spec, model.task, labels_optional=not given)
+        if checks[key].dataset.task:
+            splits[name] = _split(versions, name, checks[key])
+    if not splits:
+        raise DataError(f"The data that {model.store} learned from is gone or has no labels. Give some, as NAME=DATA.")
+    return splits, [name for name in sources if name not in splits]
+
+
+def _spec(model: Model, version: Version | None, location: str, options: dict[str, Any]) -> DataSpec:
     given = {**parse_overrides((), options), "data": location}
     recorded = version.source if version and version.source else model.manifest.defaults
     if recorded.get("data") != location:
         recorded = inherited_data_options({k: v for k, v in recorded.items() if k not in ("format", "select")}, given)
-    data = checked(validate(DataSpec, merge(recorded, given)), model.task, labels_optional=not required)
+    return validate(DataSpec, merge(recorded, given))
+
+
+def _split(versions: dict[str, Version], name: str, data: Checked) -> Split:
     dataset = data.dataset
-    if not dataset.task:
-        return None
-    learners = [
-        v for v in (model.domains | model.new_classes).values() if v.inputs.get("data") == data.report.fingerprint
-    ]
-    as_class = next((v for v in (version, *learners) if v and v.kind == "class"), None)
+    learners = [v for v in versions.values() if v.inputs.get("data") == data.report.fingerprint]
+    as_class = next((v for v in (versions.get(name), *learners) if v and v.kind == "class"), None)
     samples = dataset.val + dataset.test if as_class else dataset.val or dataset.test
-    # Of data that was learned from, only the frames that were held out count.
-    split = Split.of(dataset, samples or (data.split()[1] if learners else dataset.train))
+    # Of data that was learned from, only held-out frames count. Other options change its fingerprint, not its place.
+    is_learned = learners or any(v.source.get("data") == dataset.location for v in versions.values())
+    split = Split.of(dataset, samples or (data.split()[1] if is_learned else dataset.train))
     if as_class and len(labels := as_class.networks[0].classes) == 1 == len(dataset.classes):
         return replace(split, classes=labels, aliases={dataset.classes[0]: labels[0]})
     return split

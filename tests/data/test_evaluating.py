@@ -1,0 +1,68 @@
+"""Which frames `evaluate` scores, and how often it reads them."""
+
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+
+from cl_ray import files
+from cl_ray.config import DataSpec
+from cl_ray.data.scenes import CLASSES, write_scenes
+from cl_ray.errors import ConfigError
+from cl_ray.evaluation import evaluate
+from cl_ray.learning.datasets import checked
+
+
+@pytest.fixture
+def data(tmp_path):
+    return str(write_scenes(tmp_path / "day", "day", train=20, val=0, size=(64, 48)))
+
+
+def learned_from(data, **others):
+    fingerprint = checked(DataSpec(data=data, classes=CLASSES), "segmentation").report.fingerprint
+    domains = {
+        name: SimpleNamespace(kind="domain", inputs={"data": fingerprint}, source={"data": place, "classes": CLASSES})
+        for name, place in {"day": data, **others}.items()
+    }
+    manifest = SimpleNamespace(defaults={"classes": list(CLASSES)})
+    return SimpleNamespace(task="segmentation", domains=domains, new_classes={}, manifest=manifest)
+
+
+@pytest.mark.parametrize(
+    ("argument", "expected"),
+    [
+        ("/sets/dusk", {"dusk": "/sets/dusk"}),
+        ("/sets/year=2024", {"year=2024": "/sets/year=2024"}),
+        ("dusk=s3://bucket/frames", {"dusk": "s3://bucket/frames"}),
+        ("s3://bucket/a.zip?sig=secret", {"a.zip?***": "s3://bucket/a.zip?sig=secret"}),
+    ],
+)
+def test_names(argument, expected):
+    assert evaluate._named([argument]) == expected
+
+
+def test_an_option_is_not_taken_for_data():
+    with pytest.raises(ConfigError, match=r"write --set ignore=\[255\]"):
+        evaluate._named(["ignore=[255]"])
+
+
+@pytest.mark.parametrize("options", [{}, {"keep": ["road", "sky"]}])
+def test_training_frames_are_never_scored(data, options):
+    splits, _ = evaluate._splits(learned_from(data), {}, options)
+    assert [example.image[-8:] for example in splits["day"].examples] == ["0017.png", "0018.png", "0019.png"]
+
+
+def test_data_that_is_gone_or_needs_a_password_is_left_out(data):
+    splits, missing = evaluate._splits(learned_from(data, fog=f"{data}/gone", rain="nowhere://***@host/rain"), {}, {})
+    assert (list(splits), missing) == (["day"], ["fog", "rain"])
+
+
+@pytest.mark.parametrize("names", [(), ("day", "other")])
+def test_a_dataset_is_listed_and_checked_once(data, names):
+    model = learned_from(data, twin=data)
+    with (
+        mock.patch.object(files, "_walk", wraps=files._walk) as walk,
+        mock.patch.object(evaluate, "checked", wraps=checked) as check,
+    ):
+        splits, _ = evaluate._splits(model, dict.fromkeys(names, data), {})
+    assert (len(splits), walk.call_count, check.call_count) == (2, 1, 1)
