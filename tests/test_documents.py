@@ -61,6 +61,22 @@ def test_json_round_trips(value):
     assert parse_yaml(json.dumps(value), "x.yaml") == value
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("domains: {../x: {data: x}}", "domains: '../x' cannot be a name"),
+        ("domains: {day: data/day}", "domains.day: should be settings with their values, .*, not 'data/day'"),
+        ("domains: [day]", r"domains: should be names with their values, .*, not \['day'\]"),
+        ("train:\n  # steps: 5", "train: should be settings with their values, .*, not empty"),
+        ("train: {step: 5}", "train.step: there is no such setting. Did you mean steps"),
+    ],
+)
+def test_config_errors_give_the_key(tmp_path, text, message):
+    (tmp_path / "c.yaml").write_text(f"store: s\n{text}")
+    with pytest.raises(ConfigError, match=rf"c\.yaml: {message}"):
+        load_config(tmp_path / "c.yaml")
+
+
 def test_config_files_are_read_this_way(tmp_path):
     (tmp_path / "c.yaml").write_text("store: s\nclasses: [no, 007]\ntrain: {lr: 1e-3}\ndomains: {on: {data: 010}}")
     config = load_config(tmp_path / "c.yaml")

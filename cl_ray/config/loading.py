@@ -12,11 +12,17 @@ from pydantic_core import ErrorDetails
 from cl_ray import files
 from cl_ray.config.base import Typed
 from cl_ray.config.root import Config, merge
-from cl_ray.documents import parse_yaml
+from cl_ray.documents import MAX_YAML_BYTES, parse_yaml
 from cl_ray.errors import ConfigError, choices
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config
 _Model = TypeVar("_Model", bound=BaseModel)
+# Pydantic words these in Python's terms.
+_WANTED = {
+    "tuple_type": "should be a list, such as [a, b]",
+    "dict_type": "should be names with their values, such as {name: value}",
+    "model_type": "should be settings with their values, such as {setting: value}",
+}
 
 
 def load_config(source: ConfigSource, overrides: Iterable[str] = (), settings: Mapping[str, Any] = {}) -> Config:
@@ -27,7 +33,7 @@ def load_config(source: ConfigSource, overrides: Iterable[str] = (), settings: M
         content = dict(source)
     else:
         origin, location = os.fspath(source), files.locate(source)
-        content, folder = parse_yaml(files.read_bytes(location), origin), posixpath.dirname(location)
+        content, folder = parse_yaml(files.read_bytes(location, MAX_YAML_BYTES), origin), posixpath.dirname(location)
         if not isinstance(content, dict):
             raise ConfigError(f"{origin} holds no settings. It needs at least `store:` and `domains:`.")
     content = merge(content, parse_overrides(overrides, settings))
@@ -74,10 +80,11 @@ def _explain(model: type[BaseModel], details: ErrorDetails) -> tuple[str, str]:
     """The dotted key that an error is about, and what is wrong with it."""
     key: list[str] = []
     node: Any = model
-    for part in details["loc"]:
+    place = details["loc"]
+    for part in place[:-2] if place[-1:] == ("[key]",) else place:  # A wrong name is a fault of its section.
         if typing.get_origin(node) is dict:
             node = typing.get_args(node)[1]
-        elif not (isinstance(node, type) and issubclass(node, BaseModel)) or part == "[key]":
+        elif not (isinstance(node, type) and issubclass(node, BaseModel)):
             break
         elif part in node.model_fields:
             node = node.model_fields[str(part)].annotation
@@ -88,5 +95,6 @@ def _explain(model: type[BaseModel], details: ErrorDetails) -> tuple[str, str]:
         return ".".join(key), "a value is needed."
     if details["type"] == "value_error":
         return ".".join(key), f"{details['ctx']['error']}."
-    wanted = "Input should be a list, such as [a, b]" if details["type"] == "tuple_type" else details["msg"]
-    return ".".join(key), f"{wanted.removeprefix('Input ')}, not {details['input']!r:.80}."
+    wanted = _WANTED.get(details["type"], details["msg"].removeprefix("Input "))
+    found = "empty" if details["input"] is None else f"{details['input']!r:.80}"
+    return ".".join(key), f"{wanted}, not {found}."
