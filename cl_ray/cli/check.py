@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cl_ray.cli.console import Json, err, out, print_json, print_table
-from cl_ray.errors import ConfigError, DataError
+from cl_ray.errors import ConfigError
 
 if TYPE_CHECKING:
     from cl_ray.data import Dataset, Report
@@ -23,6 +23,7 @@ def check(
     sheet: Annotated[Path | None, typer.Option(metavar="FILE", help="Save frames with their labels drawn.")] = None,
 ) -> None:
     """Count a dataset's images and labels, and list everything that is wrong with it."""
+    from cl_ray import files
     from cl_ray.config import parse_overrides, validate
     from cl_ray.config.data import CheckSpec
     from cl_ray.data import NoLabels, check_dataset, open_dataset
@@ -30,13 +31,14 @@ def check(
     if sheet and sheet.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise ConfigError(f"--sheet {sheet} should end in .png or .jpg.")
     spec = validate(CheckSpec, parse_overrides(overrides or (), {"data": data}))
-    try:
-        dataset = open_dataset(spec, spec.task, unnamed=True)
-    except NoLabels as error:
-        if spec.task:
-            raise
-        err.print(f"{error} Checking the images alone.")
-        dataset = open_dataset(spec, labelled=False)
+    with files.listing_once():
+        try:
+            dataset = open_dataset(spec, spec.task, unnamed=True)
+        except NoLabels as error:
+            if spec.task:
+                raise
+            err.print(f"{error} Checking the images alone.")
+            dataset = open_dataset(spec, labelled=False)
     report = check_dataset(dataset)
 
     if as_json:
@@ -83,10 +85,9 @@ def _save_sheet(dataset: "Dataset", path: Path) -> None:
     from PIL import Image
 
     from cl_ray.data.sheets import dataset_sheet
+    from cl_ray.files import explained
 
-    try:
+    with explained(str(path), "written"):
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(dataset_sheet(dataset)).save(path)
-    except OSError as error:
-        raise DataError(f"{path} cannot be written: {error.strerror}.") from error
     err.print(f"Saved {path}")

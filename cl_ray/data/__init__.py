@@ -4,7 +4,7 @@ from cl_ray.data.boxes import Boxes
 from cl_ray.data.checking import check_dataset
 from cl_ray.data.dataset import Dataset, Problem, Sample
 from cl_ray.data.drawing import contact_sheet, draw_boxes, draw_mask, palette
-from cl_ray.data.images import MAX_FILE_BYTES, MAX_PIXELS, ImageSource, image_size, read_image
+from cl_ray.data.images import MAX_FILE_BYTES, MAX_PIXELS, ImageSource, read_image
 from cl_ray.data.masks import IGNORE
 from cl_ray.data.opening import NoLabels, open_dataset
 from cl_ray.data.report import Report
@@ -29,7 +29,6 @@ __all__ = [
     "draw_boxes",
     "draw_mask",
     "hold_out",
-    "image_size",
     "list_images",
     "open_dataset",
     "palette",

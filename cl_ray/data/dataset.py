@@ -81,7 +81,7 @@ class Dataset:
 
     def decode_mask(self, sample: Sample, content: bytes, header: Header) -> np.ndarray:
         if self.masks is None:
-            raise DataError(f"{files.redact(self.location)} was not opened for segmentation, so it has no masks.")
+            raise DataError(f"{self.location} was not opened for segmentation, so it has no masks.")
         mask = self.masks(content, sample.label_name)
         size = mask.shape[::-1]
         if header.is_sideways(size):
@@ -96,5 +96,5 @@ class Dataset:
     def decode_boxes(self, sample: Sample, content: bytes, header: Header) -> tuple[Boxes, Counter[str]]:
         """Also counts the boxes that had to be repaired."""
         if self.boxes is None:
-            raise DataError(f"{files.redact(self.location)} was not opened for detection, so it has no boxes.")
+            raise DataError(f"{self.location} was not opened for detection, so it has no boxes.")
         return settle(self.boxes(content, sample.label_name, header.size), header, self.targets, sample.label_name)

@@ -79,9 +79,9 @@ def read_frames(
                     yield Frame(location, np.ascontiguousarray(pixels), number, time)
     except av.FFmpegError as error:
         cause = f"it sent nothing for {SILENCE_SECONDS} s" if isinstance(error, av.ExitError) else error.strerror
-        raise DataError(f"{files.redact(location)} cannot be read: {cause}.") from None
+        raise DataError(f"{location} cannot be read: {cause}.") from None
     if number < 0:
-        raise DataError(f"{files.redact(location)} holds no video frames.")
+        raise DataError(f"{location} holds no video frames.")
 
 
 def _decode(container: Any, live: bool, sparse: bool) -> Iterator[tuple[int, float, Any]]:

@@ -50,18 +50,8 @@ def read_image(source: ImageSource, max_pixels: int = MAX_PIXELS) -> np.ndarray:
         return upright(as_rgb(image) if pixels is None else pixels, header.orientation)
 
 
-def image_size(source: ImageSource) -> tuple[int, int]:
-    """Width and height of the upright image, without decoding it."""
-    return read_header(source).size
-
-
-def read_header(source: ImageSource) -> Header:
-    if isinstance(source, np.ndarray):
-        height, width = _checked_array(source, MAX_PIXELS).shape[:2]
-        return Header((width, height), 1)
-    if isinstance(source, Image.Image):
-        return _header(source)
-    with opened(*_content(source)) as (_, header):
+def read_header(location: str) -> Header:
+    with opened(*_content(location)) as (_, header):
         return header
 
 
@@ -115,7 +105,7 @@ def _header(image: Image.Image) -> Header:
 def _content(source: object) -> tuple[bytes, str]:
     if isinstance(source, str | os.PathLike):
         location = files.locate(source)
-        return files.read_bytes(location, MAX_FILE_BYTES), files.redact(location)
+        return files.read_bytes(location, MAX_FILE_BYTES), location
     if not isinstance(source, bytes | bytearray | memoryview):
         raise DataError(f"An image is a path, bytes, a PIL image or an RGB array, not {type(source).__name__}.")
     if len(source) > MAX_FILE_BYTES:

@@ -27,7 +27,7 @@ def decode_lines(content: bytes, name: str) -> list[str]:
 
 def read_lines(location: str) -> list[str]:
     """The lines that are not blank."""
-    return [line for line in decode_lines(files.read_bytes(location, MAX_FILE_BYTES), files.redact(location)) if line]
+    return [line for line in decode_lines(files.read_bytes(location, MAX_FILE_BYTES), location) if line]
 
 
 def read_names(tree: Tree) -> list[str] | None:

@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from cl_ray import archives, files
@@ -66,14 +67,18 @@ class Tree:
 
 
 def list_images(location: str | os.PathLike[str]) -> list[str]:
-    """One file, or the images under a folder, in a zip file or at a URI, in natural order."""
+    return list_files(location, is_image, "images")
+
+
+def list_files(location: str | os.PathLike[str], is_wanted: Callable[[str], bool], kind: str) -> list[str]:
+    """One file, or the wanted ones under a folder, in a zip file or at a URI, in natural order."""
     location = files.locate(location)
     if archives.split(location)[1] or (not location.lower().endswith(".zip") and files.is_file(location)):
         return [location]
     tree = Tree.at(location)
-    if not tree.images:
-        raise DataError(f"{tree} holds no images.")
-    return [tree.locate(path) for path in sorted(tree.images, key=natural)]
+    if not (paths := sorted(filter(is_wanted, tree.paths), key=natural)):
+        raise DataError(f"{tree} holds no {kind}.")
+    return list(map(tree.locate, paths))
 
 
 def is_image(path: str) -> bool:

@@ -8,9 +8,8 @@ from typing import NamedTuple, TypeVar
 import cv2
 import numpy as np
 
-from cl_ray import archives, files
 from cl_ray.data.frames import Frame, is_stream, is_video, read_frames
-from cl_ray.data.tree import Tree, is_image, natural
+from cl_ray.data.tree import is_image, list_files
 from cl_ray.errors import DataError
 
 CANDIDATES = 4
@@ -34,19 +33,13 @@ def list_sources(location: str | os.PathLike[str]) -> list[str]:
     """A file or a stream, or the images and videos under a folder, in a zip file or at a URI, in natural order."""
     if is_stream(os.fspath(location)):
         return [os.fspath(location)]
-    location = files.locate(location)
-    if archives.split(location)[1] or (not location.lower().endswith(".zip") and files.is_file(location)):
-        return [location]
-    tree = Tree.at(location)
-    if not (paths := [path for path in tree.paths if is_image(path) or is_video(path)]):
-        raise DataError(f"{tree} holds no images or videos.")
-    return [f"{tree.root}/{path}" for path in sorted(paths, key=natural)]
+    return list_files(location, lambda path: is_image(path) or is_video(path), "images or videos")
 
 
 def still_frames(location: str, most: int) -> list[tuple[str, str | bytes]]:
     """Up to `most` distinct frames, each as a name for people and something that `read_image` reads."""
     if is_stream(location):
-        raise DataError(f"{files.redact(location)} is a stream. Take frames from it first, with `cl-ray sample`.")
+        raise DataError(f"{location} is a stream. Take frames from it first, with `cl-ray sample`.")
 
     def read(sources: list[str]) -> Iterator[Frame]:
         for source in _evenly(sources, CANDIDATES * most):

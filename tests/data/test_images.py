@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from cl_ray.data import MAX_FILE_BYTES, TooLarge, image_size, list_images, read_image
+from cl_ray.data import MAX_FILE_BYTES, TooLarge, list_images, read_image
+from cl_ray.data.images import opened
 from cl_ray.errors import DataError
 from tests.data.layouts import encoded, noise, write, zipped
 
@@ -21,7 +22,6 @@ def test_every_kind_of_source_gives_the_same_pixels(tmp_path):
         image = read_image(source)
         assert np.array_equal(image, noise())
         assert image.flags.writeable
-        assert image_size(source) == (40, 20)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,8 @@ def test_exif_agrees_with_pillow(suffix, orientation):
     expected = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
     assert np.array_equal(read_image(content), expected)
     assert np.array_equal(read_image(Image.open(io.BytesIO(content))), expected)
-    assert image_size(content) == expected.size
+    with opened(content, "photo") as (_, header):
+        assert header.size == expected.size
 
 
 @pytest.mark.parametrize(

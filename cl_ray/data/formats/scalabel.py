@@ -39,7 +39,7 @@ class Categories:
 def read_records(location: str, categories: Categories | None, attributes: Mapping[str, str]) -> Iterator[Record]:
     """`attributes` gives the ones to keep, and their new names. Without `categories`, boxes are passed over."""
     shared: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
-    with expecting(files.redact(location), "Scalabel JSON"):
+    with expecting(location, "Scalabel JSON"):
         for frame in _frames(location):
             given = frame.get("attributes") or {}
             values = tuple((name, str(given[key])) for key, name in attributes.items() if key in given)

@@ -54,7 +54,7 @@ def _members(tree: Tree, group: str) -> dict[str, str]:
 
 
 def _sequences(location: str) -> dict[str, dict[str, str]]:
-    with expecting(files.redact(location), "SHIFT's seq.csv"):
+    with expecting(location, "SHIFT's seq.csv"):
         return {
             row["video"]: {name: row[key] for key in row if (name := _ATTRIBUTES.get(key.removeprefix("start_")))}
             for row in csv.DictReader(read_lines(location))
