@@ -44,7 +44,7 @@ def read(fs: "AbstractFileSystem", path: str, member: str, admit: Callable[[int]
 
 
 @contextmanager
-def stream(fs: "AbstractFileSystem", path: str, member: str) -> Iterator[zipfile.ZipExtFile]:
+def stream(fs: "AbstractFileSystem", path: str, member: str) -> Iterator[Any]:
     entry, _ = _entry(fs, path, fs.info(path), member)
     with fs.open(path) as file:
         file.seek(entry.header_offset)
