@@ -40,6 +40,12 @@ def test_the_fast_path_agrees_with_fp32(segmentation_store):
     assert np.mean(fast.mask == exact.mask) >= 0.995
 
 
+def test_logits_stay_at_the_decoders_resolution():
+    architecture = {"arch": "deeplabv3plus", "encoder": "tu-resnet18", "options": {}, "outputs": 3}
+    segmenter = Segmenter(architecture, {**IMAGENET, "long_side": 64}).eval()
+    assert segmenter(torch.zeros(1, 3, 32, 64, dtype=torch.uint8)).shape == (1, 3, 8, 16)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_crops_keep_labels_on_their_pixels(seed):
     mask = (np.add.outer(np.arange(120) // 40, np.arange(160) // 40) % 2).astype(np.uint8)

@@ -5,14 +5,17 @@ and how near it puts a crop to the class's own examples tells the two apart with
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import timm
 import torch
+from timm.layers import BatchNormAct2d
 from torch import Tensor, nn
 
 from cl_ray import hardware
+from cl_ray.experts.fusing import Fused
 from cl_ray.hub import cached_first
 from cl_ray.pixels import IMAGENET, Normalize, to_batch
 from cl_ray.resizing import crop
@@ -29,6 +32,7 @@ class Embedder(nn.Module):
         self.dtype = hardware.inference_dtype(self.device, precision)
         self.normalize, self.network = Normalize(**IMAGENET), _network(pretrained=False)
         self.network.load_state_dict(objects.get_tensors(weights))
+        _fuse(self.network.eval())
         hardware.narrow(self.network, self.dtype)
         hardware.channels_last(self.eval(), self.device)
 
@@ -49,3 +53,11 @@ class Embedder(nn.Module):
 
 def _network(pretrained: bool) -> Any:
     return timm.create_model(PRETRAINED, pretrained=pretrained, num_classes=0)
+
+
+def _fuse(network: nn.Module) -> None:
+    for block in list(network.modules()):
+        for (first, conv), (second, norm) in pairwise(list(block.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, BatchNormAct2d):
+                setattr(block, first, Fused(conv, norm, norm.act))
+                setattr(block, second, nn.Identity())

@@ -13,6 +13,7 @@ from ultralytics.utils.torch_utils import initialize_weights
 
 from cl_ray import hardware
 from cl_ray.experts.boxes import Found
+from cl_ray.experts.fusing import Fused
 from cl_ray.experts.yolo.architecture import check
 from cl_ray.store import Network, Objects
 
@@ -91,7 +92,7 @@ class Detector(nn.Module):
 
     def maps(self, images: Tensor, stop: int | None = None) -> Maps:
         """uint8 (N, 3, H, W) through the layers before `stop`."""
-        scaled = (images.float() / 255).to(next(self.layers.parameters()).dtype)
+        scaled = images.to(next(self.layers.parameters()).dtype).div_(255)
         return run_layers(list(self.layers)[:stop], {-1: scaled})
 
     def forward(self, images: Tensor) -> tuple[Maps, Raw]:
@@ -112,12 +113,13 @@ def _as_list(sources: int | list[int]) -> list[int]:
 
 
 def freeze(module: Any, precision: hardware.Precision) -> None:
-    """Make a detector or a branch fast and untrainable. Folding BatchNorm in leaves no statistics that could drift."""
+    """Make a detector or a branch fast and untrainable."""
     device = hardware.default_device()
     module.eval()
-    for block in module.modules():
+    for block in list(module.modules()):
         if isinstance(block, Conv) and hasattr(block, "bn"):
-            block.conv, block.forward = nn.utils.fuse_conv_bn_eval(block.conv, block.bn), block.forward_fuse
+            block.conv = Fused(block.conv, block.bn, block.act)
+            block.forward = block.conv.forward
             del block.bn
     # The last layer of each tower stays in fp32: bf16 would round scores into ties and boxes to half a pixel.
     outputs = [layers[2] for tower in module.head.towers.values() for layers in tower]
