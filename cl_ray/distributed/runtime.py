@@ -44,6 +44,7 @@ def connect(address: str | None = None, **embedded: Any) -> Iterator[None]:
 
         if not ray.is_initialized():
             stack.enter_context(_quiet())
+            forget_token()
             home = {} if address else stack.enter_context(private_home())
             stack.callback(ray.shutdown)
             options = _joining(address) if address else {"address": "local", "include_dashboard": False, **embedded}
@@ -54,6 +55,13 @@ def connect(address: str | None = None, **embedded: Any) -> Iterator[None]:
                 what = f"Ray at {address} cannot be reached" if address else "Ray could not start"
                 raise ClRayError(f"{what}: {error}") from error
         yield
+
+
+def forget_token() -> None:
+    """Ray keeps the first token that a process reads, and would offer one cluster's to the next."""
+    from ray._raylet import AuthenticationTokenLoader
+
+    AuthenticationTokenLoader.instance().reset_cache()
 
 
 def _joining(address: str) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from typer.testing import CliRunner
 from cl_ray.cli import app
 from cl_ray.config import Resources, load_config
 from cl_ray.distributed.capacity import Capacity, Node, Share
-from cl_ray.distributed.runtime import connect, job_environment
+from cl_ray.distributed.jobs import Jobs
+from cl_ray.distributed.runtime import connect, environment, job_environment
 from cl_ray.distributed.submission import CONFIG, REQUEST, Request
 from cl_ray.errors import ClRayError
 from tests.cluster.nodes import free_port
@@ -41,6 +42,13 @@ def test_a_submission_that_cannot_start(command, message, monkeypatch):
     result = CliRunner().invoke(app, ["submit", "--address", f"127.0.0.1:{free_port()}", "--", *command])
     assert isinstance(result.exception, ClRayError)
     assert message in str(result.exception)
+
+
+def test_another_clusters_token_does_not_stop_an_embedded_ray():
+    with environment({"RAY_AUTH_TOKEN": "another cluster's"}), pytest.raises(ClRayError, match="No Ray dashboard"):
+        Jobs(f"127.0.0.1:{free_port()}")
+    with connect("local", num_cpus=1):
+        assert Capacity.of_cluster().nodes[0].cpus == 1
 
 
 def test_an_address_that_nothing_answers():
