@@ -63,7 +63,7 @@ def scoring_jobs(study: Study, asked: list[Question]) -> dict[tuple[str, bool], 
         arguments = {"target": target, "systems": list(systems.values()), "shown": shown}
         title = f"scoring {name}{' mapped' * mapped}"
         function = "cl_ray.comparison.scoring:score_target"
-        jobs[name, mapped] = Job(title, job_key(title, key), function, arguments, heavy=False)
+        jobs[name, mapped] = Job(title, job_key(title, key), function, arguments, heavy=False, trains=False)
     return jobs
 
 

@@ -1,4 +1,4 @@
-"""One job as one Ray Train run, which restarts it from its checkpoint when a worker or a node is lost."""
+"""One job as one Ray Train run or, if it trains nothing, one task. Ray restarts it when a worker or a node is lost."""
 
 import queue
 import threading
@@ -8,7 +8,7 @@ from typing import Any
 
 import ray
 from pyarrow.fs import FSSpecHandler, PyFileSystem
-from ray.train import FailureConfig, RunConfig, ScalingConfig
+from ray.train import FailureConfig, RunConfig, ScalingConfig, get_context
 
 from cl_ray import files
 from cl_ray.distributed.capacity import Capacity
@@ -41,7 +41,12 @@ def _fit(assignment: Assignment, retries: int) -> Result | str:
     """What the workers posted, or else Ray's reason that they did not."""
     failure = "It ended without a result."
     try:
-        _trainer(assignment, retries).fit()
+        if assignment.job.trains:
+            _trainer(assignment, retries).fit()
+        else:
+            ray.get(
+                ray.remote(num_cpus=0, num_gpus=assignment.share.gpus, max_retries=retries)(work).remote(assignment)
+            )
     except Exception as error:
         failure = (str(error).strip() or repr(error)).splitlines()[-1]
     if not ray.is_initialized():
@@ -59,7 +64,7 @@ def _trainer(assignment: Assignment, retries: int) -> Any:
     fs, path = files.filesystem(folder)
     reserved = {"CPU": share.cpus, "GPU": share.gpus, "memory": 0 if share.cpus else LIGHT_JOB_BYTES}
     return Trainer(
-        lambda: work(assignment),
+        lambda: work(assignment, get_context().get_world_rank(), get_context().get_experiment_name()),
         scaling_config=ScalingConfig(
             num_workers=share.workers,
             use_gpu=bool(share.gpus),

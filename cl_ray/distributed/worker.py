@@ -1,4 +1,4 @@
-"""What runs inside a Ray Train worker, and the board on which it posts for the driver."""
+"""What runs inside a Ray worker, and the board on which it posts for the driver."""
 
 import math
 import os
@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
-import ray.train
 
 from cl_ray.distributed.capacity import Share
 from cl_ray.errors import ClRayError
@@ -48,10 +47,9 @@ class Assignment:
     board: Any
 
 
-def work(assignment: Assignment) -> None:
+def work(assignment: Assignment, rank: int = 0, run: str | None = None) -> None:
     """A job's own failure is posted, not raised: Ray's restarts are for lost workers, and would only repeat it."""
-    context, board = ray.train.get_context(), assignment.board
-    rank, workers = context.get_world_rank(), context.get_world_size()
+    board, workers = assignment.board, assignment.share.workers
     if workers > 1 and ray.get(board.outcome.remote(assignment.job.key)):
         return  # Ray has restarted a run that had failed of itself.
     claim_hardware(assignment.share)
@@ -79,7 +77,7 @@ def work(assignment: Assignment) -> None:
         if workers > 1:  # Its peers are waiting for it.
             raise outcome
     elif rank == 0:
-        outcome["run"] |= {"node": ray.get_runtime_context().get_node_id(), "ray_run": context.get_experiment_name()}
+        outcome["run"] |= {"node": ray.get_runtime_context().get_node_id(), "ray_run": run}
         ray.get(board.finish.remote(assignment.job.key, outcome))
 
 

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from cl_ray import files
-from cl_ray.config import Domain
+from cl_ray.config import Domain, RouterSettings
 from cl_ray.errors import ConfigError, DataError
 from cl_ray.learning.bases import choose_base, is_available
 from cl_ray.learning.datasets import Checked
 from cl_ray.learning.parents import choose_parent
 from cl_ray.learning.steps import Identity, Plan, Step, is_gone, job_key, source_of
-from cl_ray.store import Network
+from cl_ray.store import Network, RouterRecord
 from cl_ray.training.jobs import Job
 from cl_ray.training.lesson import Lesson, Split
 
@@ -53,16 +53,23 @@ def plan_domain(plan: Plan, name: str) -> Step:
         step = _training(plan, step, kind, lesson)
 
     images = [example.image for example in train.examples] if len(train) > 1 else [s.image for s in data.samples]
-    arguments = {"record": plan.manifest.router, "images": images, "settings": plan.config.router}
-    router = Job(f"{name} router", _key(plan, step, "router"), "cl_ray.routers:fit_part", arguments, heavy=False)
+    router = router_job(f"{name} router", _key(plan, step, "router"), plan.manifest.router, images, plan.config.router)
     return replace(step, jobs={"router": router, **step.jobs})
+
+
+def router_job(name: str, key: str, record: RouterRecord, images: list[str], settings: RouterSettings) -> Job:
+    from cl_ray.routers import ROUTERS
+
+    arguments = {"record": record, "images": images, "settings": settings}
+    return Job(name, key, "cl_ray.routers:fit_part", arguments, heavy=False, trains=ROUTERS[record.kind].trains)
 
 
 def _adopting(plan: Plan, step: Step, network: Network, validation: Split | None) -> Step:
     if not validation:
         return replace(step, networks=(network,))
     arguments = {"network": network, "validation": validation, "rival": _rival(plan, step)}
-    job = Job(f"{step.name} scoring", _key(plan, step, "expert"), "cl_ray.experts.job:assess", arguments, heavy=False)
+    key = _key(plan, step, "expert")
+    job = Job(f"{step.name} scoring", key, "cl_ray.experts.job:assess", arguments, heavy=False, trains=False)
     return replace(step, jobs={"expert": job})
 
 

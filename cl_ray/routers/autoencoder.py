@@ -50,6 +50,8 @@ class Autoencoder(nn.Module):
 class AutoencoderRouter(Router):
     """A part holds an autoencoder's weights and its losses on held-out frames."""
 
+    trains = True
+
     def __init__(self, record: RouterRecord, objects: Objects, parts: Mapping[str, Part]) -> None:
         super().__init__(record, objects, parts)
         self.autoencoders = [Autoencoder().eval() for _ in parts]

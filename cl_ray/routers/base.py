@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -20,6 +20,8 @@ KNOWN_SHARE = 0.97
 class Router(ABC):
     """Built from one part per domain. Each part is fitted on its own domain's frames alone."""
 
+    trains: ClassVar[bool] = False
+    """Whether fitting a part takes the training loop."""
     thresholds: np.ndarray
     """For each domain, the distance beyond which a frame is unknown."""
 

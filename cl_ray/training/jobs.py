@@ -28,6 +28,8 @@ class Job:
     """Further arguments: the results of other jobs."""
     heavy: bool = True
     """A light job gets a small share of the machine and never more than one worker."""
+    trains: bool = True
+    """One that does not has no checkpoints, and may well be over before a training run could have started."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from cl_ray.comparison.courses import LeftOut, Planner, Stage, pooled, shared, w
 from cl_ray.data import list_images
 from cl_ray.errors import ConfigError, choices
 from cl_ray.learning.classes import fingerprint_images
+from cl_ray.learning.domains import router_job
 from cl_ray.learning.parents import nearest_domain
 from cl_ray.learning.steps import job_key
 from cl_ray.routers import ROUTERS, fit_part
@@ -104,9 +105,9 @@ def _in_turn(planner: Planner, step: Callable[[str, Lesson, Job], Job]) -> list[
 
 
 def _part(planner: Planner, name: str, record: RouterRecord) -> Job:
-    job = planner.study.plan.steps[name].jobs["router"]
-    key = job_key(record.model_dump(), planner.study.targets[name].key, job.arguments["settings"].steps)
-    return replace(job, name=f"{record.kind} {name}", key=key, arguments={**job.arguments, "record": record})
+    arguments = planner.study.plan.steps[name].jobs["router"].arguments
+    key = job_key(record.model_dump(), planner.study.targets[name].key, arguments["settings"].steps)
+    return router_job(f"{record.kind} {name}", key, record, arguments["images"], arguments["settings"])
 
 
 def _statistics(planner: Planner) -> dict[str, Job]:
