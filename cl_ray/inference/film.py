@@ -1,4 +1,4 @@
-"""Answers drawn on frames, and those frames as a video."""
+"""Frames written as a video."""
 
 from contextlib import ExitStack
 from fractions import Fraction
@@ -7,25 +7,9 @@ from typing import Any
 import av
 import numpy as np
 
-from cl_ray.data import draw_boxes, draw_mask
 from cl_ray.inference.outputs import replacing
-from cl_ray.results import Prediction
 
 TICK = Fraction(1, 90_000)
-
-
-def annotate(pixels: np.ndarray, prediction: Prediction) -> np.ndarray:
-    """The mask or the boxes, with the domain in the corner."""
-    if prediction.mask is not None:
-        pixels = draw_mask(pixels, prediction.mask, prediction.classes)
-    found = prediction.detections or []
-    captions = [f"{d.label}{'' if d.track is None else f' #{d.track}'} {d.score:.2f}" for d in found]
-    return draw_boxes(
-        pixels,
-        [*(d.box for d in found), (0, 0, 0, 0)],
-        [*(d.label for d in found), prediction.domain],
-        [*captions, prediction.domain + (" (unknown)" if prediction.unknown else "")],
-    )
 
 
 class Film(ExitStack):

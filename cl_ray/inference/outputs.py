@@ -4,7 +4,7 @@ import os
 import posixpath
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -42,14 +42,18 @@ class Outputs:
 
     def require_free(self) -> None:
         """Only what a run can make again is ever replaced: not a dataset's masks, nor the record of a stream."""
-        if files.is_file(self.root):
-            raise ClRayError(f"{self.root} is a file. --out takes a folder.")
+        require_own(self.root, "predict", PARTS, (*FOLDERS, TABLE, COCO))
         if files.exists(self.at(f"{PARTS}/stream")):
             raise ClRayError(f"{self.root} holds the record of a stream, which would be lost. Choose another --out.")
-        if not files.exists(self.at(PARTS)):
-            for name in (*FOLDERS, TABLE, COCO):
-                if files.exists(self.at(name)):
-                    raise ClRayError(f"{self.at(name)} is not from `cl-ray predict`. Choose another --out.")
+
+
+def require_own(out: str, command: str, marker: str, outputs: Iterable[str]) -> None:
+    """A command replaces its `outputs` only in a folder where it has left its `marker`."""
+    if files.is_file(out):
+        raise ClRayError(f"{out} is a file. --out takes a folder.")
+    for name in () if files.exists(f"{out}/{marker}") else outputs:
+        if files.exists(f"{out}/{name}"):
+            raise ClRayError(f"{out}/{name} is not from `cl-ray {command}`. Choose another --out.")
 
 
 def save(location: str, content: bytes) -> None:

@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-import cv2
 import numpy as np
 
 from cl_ray.data.frames import Frame, is_video
 from cl_ray.data.video import jpeg
 from cl_ray.errors import DataError
-from cl_ray.inference.film import Film, annotate
+from cl_ray.inference.film import Film
 from cl_ray.inference.inputs import Input, Options
 from cl_ray.inference.model import Model
 from cl_ray.inference.outputs import Outputs, save
 from cl_ray.inference.parts import Parts, batched
+from cl_ray.inference.pictures import annotate, png
 from cl_ray.inference.rows import SCHEMAS, Row, answer_row, error_row
 from cl_ray.inference.stopping import until_stopped
 from cl_ray.results import Prediction
@@ -100,7 +100,7 @@ class Pipeline:
     def _row(self, each: Input, frame: Frame, prediction: Prediction) -> Row:
         mask = None
         if prediction.mask is not None:
-            save(mask := self.outputs.mask(each.name, frame), cv2.imencode(".png", prediction.mask)[1].tobytes())
+            save(mask := self.outputs.mask(each.name, frame), png(prediction.mask))
         return {"key": each.key, **answer_row(frame, prediction, mask)}
 
 

@@ -1,15 +1,14 @@
 """Serving in the foreground, until a signal."""
 
 import os
-import signal
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from cl_ray.config import load_config, parse_overrides
 from cl_ray.errors import StoreError
 from cl_ray.files import redact
+from cl_ray.inference.stopping import signalled
 from cl_ray.serving.messages import Service
 from cl_ray.serving.server import running
 from cl_ray.store import StoreLocation
@@ -21,7 +20,7 @@ def serve(store: StoreLocation, *overrides: str, say: Callable[[str], None] = pr
     is_config = os.fspath(store).endswith((".yaml", ".yml"))
     config = load_config(store if is_config else {"store": store}, settings={"serve": given})
     say(redact(f"Starting a server for {config.store} ..."))
-    with running(config.store, config.serve) as (url, reconciler), _signalled() as stop:
+    with running(config.store, config.serve) as (url, reconciler), signalled() as stop:
         service = reconciler.service.remote().result()
         if not service.releases:
             raise StoreError(" ".join(["No expert can start.", *_facts(service)]))
@@ -33,17 +32,6 @@ def serve(store: StoreLocation, *overrides: str, say: Callable[[str], None] = pr
                 say(fact)
             told = facts
         say("Finishing the requests in progress ...")
-
-
-@contextmanager
-def _signalled() -> Iterator[threading.Event]:
-    stop = threading.Event()
-    before = {number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _poll(reconciler: Any) -> list[str] | None:

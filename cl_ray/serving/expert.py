@@ -4,7 +4,6 @@ import asyncio
 from functools import partial
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from ray import serve
 
@@ -13,6 +12,7 @@ from cl_ray.data import read_image
 from cl_ray.experts import load_expert, specialists_for
 from cl_ray.experts.base import in_groups
 from cl_ray.hardware import default_device
+from cl_ray.inference.pictures import png
 from cl_ray.serving.lanes import Lanes, node_cores
 from cl_ray.serving.messages import Answer, Recipe
 from cl_ray.store import Store
@@ -75,7 +75,7 @@ class Expert:
     def _answer(self, jobs: list[Job]) -> list[Answer]:
         results = self._expert.predict([job.frame for job in jobs], jobs[0].confidence)
         return [
-            Answer(job.frame.shape[1], job.frame.shape[0], mask=cv2.imencode(".png", result)[1].tobytes())
+            Answer(job.frame.shape[1], job.frame.shape[0], mask=png(result))
             if isinstance(result, np.ndarray)
             else Answer(job.frame.shape[1], job.frame.shape[0], detections=result)
             for job, result in zip(jobs, results, strict=True)

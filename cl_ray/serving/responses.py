@@ -4,12 +4,12 @@ import asyncio
 import base64
 from urllib.parse import quote
 
-import cv2
 from fastapi import Response
 from pydantic import BaseModel, ConfigDict
 
 from cl_ray.config import Task
-from cl_ray.data import draw_boxes, palette, read_image
+from cl_ray.data import palette, read_image
+from cl_ray.inference.pictures import draw_detections, png
 from cl_ray.results import Detection, Route
 from cl_ray.serving.messages import Answer, Release, Service
 
@@ -75,8 +75,10 @@ def as_json(route: Route, release: Release, answer: Answer) -> Response:
 
 async def as_png(route: Route, release: Release, answer: Answer, image: bytes) -> Response:
     """The mask, or the image with its detections drawn."""
-    png = answer.mask or await asyncio.to_thread(_drawn, image, answer.detections or [])
-    return Response(png, media_type="image/png", headers=_headers(route, release))
+    body = answer.mask or await asyncio.to_thread(
+        lambda: png(draw_detections(read_image(image), answer.detections or []))
+    )
+    return Response(body, media_type="image/png", headers=_headers(route, release))
 
 
 def listing(task: Task, service: Service) -> Domains:
@@ -93,9 +95,3 @@ def listing(task: Task, service: Service) -> Domains:
 
 def _headers(route: Route, release: Release) -> dict[str, str]:
     return {"X-Domain": quote(route.domain), "X-Version": release.version, "X-Unknown": str(route.unknown).lower()}
-
-
-def _drawn(image: bytes, found: list[Detection]) -> bytes:
-    captions = [f"{one.label} {one.score:.2f}" for one in found]
-    picture = draw_boxes(read_image(image), [one.box for one in found], [one.label for one in found], captions)
-    return cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes()

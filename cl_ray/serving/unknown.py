@@ -5,10 +5,9 @@ import random
 import threading
 import zlib
 
-import cv2
-
 from cl_ray.data import read_image
 from cl_ray.errors import ClRayError
+from cl_ray.inference.pictures import png
 from cl_ray.store.writing import write
 
 logger = logging.getLogger("ray.serve")
@@ -30,8 +29,7 @@ class UnknownSample:
             return
         try:
             # Pixels alone are kept: a photo's metadata may say where and by whom it was taken.
-            png = cv2.imencode(".png", cv2.cvtColor(read_image(image), cv2.COLOR_RGB2BGR))[1].tobytes()
-            write(f"{self._folder}/unknown-{zlib.crc32(image) % self._limit:06d}.png", png)
+            write(f"{self._folder}/unknown-{zlib.crc32(image) % self._limit:06d}.png", png(read_image(image)))
         except ClRayError as error:
             logger.warning(f"An unknown frame was not saved: {error}")
         finally:

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from cl_ray import files
 from cl_ray.config import Config
 from cl_ray.errors import ClRayError
-from cl_ray.inference.outputs import discard
+from cl_ray.inference.outputs import discard, require_own
 from cl_ray.learning.steps import job_key
 from cl_ray.store import Store
 from cl_ray.store.writing import delete, write
@@ -25,7 +25,9 @@ class Sweep:
     """Making one checks the whole space and the data, and writes nothing."""
 
     def __init__(self, config: Config, out: str) -> None:
-        _require_free(out, config)
+        if f"{out}/".startswith(f"{config.store}/"):
+            raise ClRayError(f"{out} is in the config's store, which a sweep leaves untouched. Choose another --out.")
+        require_own(out, "tune", WORK, OUTPUTS.values())
         self.out, self.settings, self.space = out, config.tune, Space(config)
         self.planner, self.search = Planner(self.space), Search(self.space)
         probed = [self.planner.job(point).key for point in self.space.probes()]
@@ -82,13 +84,3 @@ class Sweep:
 def _read(record: str) -> list[Trial]:
     trials = [Trial(**fields) for fields in json.loads(files.read_bytes(record))]
     return [replace(trial, scores={int(quarter): s for quarter, s in trial.scores.items()}) for trial in trials]
-
-
-def _require_free(out: str, config: Config) -> None:
-    if files.is_file(out):
-        raise ClRayError(f"{out} is a file. --out takes a folder.")
-    if f"{out}/".startswith(f"{config.store}/"):
-        raise ClRayError(f"{out} is in the config's store, which a sweep leaves untouched. Choose another --out.")
-    for name in () if files.exists(f"{out}/{WORK}") else OUTPUTS.values():
-        if files.exists(f"{out}/{name}"):
-            raise ClRayError(f"{out}/{name} is not from `cl-ray tune`. Choose another --out.")
