@@ -18,6 +18,7 @@ from cl_ray.store import Store
 from cl_ray.store.records import digest_of
 
 START_SECONDS = 900
+ASK_SECONDS = 60
 RETRY_SECONDS = 60
 _RELEASES = TypeAdapter(dict[str, Release])
 
@@ -58,11 +59,10 @@ class Rollout:
         replicas = {name: apps.running(status[release.app]) for name, release in releases.items()}
         behind = [r for name, r in wanted.items() if name not in releases or releases[name].recipe != r]
         self._attempts = {recipe: self._attempts.get(recipe) or Attempt() for recipe in behind}
-        for recipe, attempt in list(self._attempts.items()):
+        for recipe, attempt in self._attempts.items():
             if attempt.app and attempt.app in status and status[attempt.app].status == "RUNNING":
                 releases[recipe.domain] = self._release(recipe, attempt.app)
                 replicas[recipe.domain] = apps.running(status[attempt.app])
-                del self._attempts[recipe]
             elif attempt.app:
                 self._watch(attempt, status.get(attempt.app))
             elif time.monotonic() >= attempt.deadline:
@@ -72,6 +72,9 @@ class Rollout:
         if releases != self._releases:
             internal_kv._internal_kv_put(self._note, _RELEASES.dump_json(releases))
             self._releases = dict(sorted(releases.items()))
+        # Only now, so that a step that fails halfway forgets no running expert.
+        for release in releases.values():
+            self._attempts.pop(release.recipe, None)
         return Service(
             self._store.location,
             self._manifest.revision,
@@ -93,8 +96,10 @@ class Rollout:
 
     def _release(self, recipe: Recipe, app: str) -> Release:
         handle = serve.get_app_handle(app)
-        classes = handle.classes.remote().result(timeout_s=self._settings.timeout)
-        handle.shutdown()
+        try:
+            classes = handle.classes.remote().result(timeout_s=ASK_SECONDS)
+        finally:
+            handle.shutdown()
         specialists = {version.name: version.id for version in map(self._store.version, recipe.class_digests)}
         return Release(recipe, app, self._store.version(recipe.digest).id, specialists, classes)
 

@@ -41,6 +41,12 @@ def running(store: str, settings: ServeSettings) -> Iterator[tuple[str, Any]]:
         if not cluster_address(None):
             _require_room(settings, domains, ray.cluster_resources())
         logging.getLogger("ray.serve").setLevel(logging.ERROR)
+        # A running Serve would ignore our address, and let us replace and then delete another's application.
+        if ray_serve.status().proxies:
+            raise ClRayError(
+                "Ray Serve already runs on this cluster. Add cl_ray.serving:build to its config, or stop it with "
+                "`serve shutdown`, or set RAY_ADDRESS=local to serve from this machine."
+            )
         quiet = {"log_level": "ERROR", "enable_access_log": False}
         ray_serve.start(http_options={"host": settings.host, "port": port}, logging_config=quiet)
         stack.callback(ray_serve.delete, APP)

@@ -4,10 +4,12 @@ import shutil
 import socket
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import httpx
 import pytest
 import yaml
+from playwright.sync_api import expect, sync_playwright
 
 from cl_ray.data.scenes import CLASSES
 from cl_ray.distributed.runtime import connect, environment
@@ -75,3 +77,21 @@ def server(tmp_path_factory, segmentation_store, scenes):
         )
         serve.delete("cl-ray", _blocking=False)
         until(lambda: not serve.status().applications)  # The experts go with their application.
+
+
+@pytest.fixture
+def page():
+    """Any script error, or request to another host, fails the test."""
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not on PATH")
+    expect.set_options(timeout=120_000)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.set_default_timeout(120_000)
+        errors, urls = [], []
+        page.on("pageerror", errors.append)
+        page.on("console", lambda message: "Content Security" in message.text and errors.append(message.text))
+        page.on("request", lambda request: urls.append(request.url))
+        yield page
+    assert errors == []
+    assert [url for url in urls if urlsplit(url).netloc != urlsplit(urls[0]).netloc] == []

@@ -88,3 +88,7 @@ def load(client, images, clients=1, pause=0.1, **query):
 
 def failures(responses):
     return [getattr(r, "text", r) for r in responses if getattr(r, "status_code", None) != 200]
+
+
+def choose(page, content):
+    page.set_input_files("#file", {"name": "frame.png", "mimeType": "image/png", "buffer": content})

@@ -1,31 +1,6 @@
-import shutil
+from playwright.sync_api import expect
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
-
-from tests.serving.helpers import KEY, MARKUP, frame
-
-
-@pytest.fixture
-def page(server):
-    """Any script error, or request to another host, fails the test."""
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not on PATH")
-    expect.set_options(timeout=120_000)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.set_default_timeout(120_000)
-        errors, urls = [], []
-        page.on("pageerror", errors.append)
-        page.on("console", lambda message: "Content Security" in message.text and errors.append(message.text))
-        page.on("request", lambda request: urls.append(request.url))
-        yield page
-    assert errors == []
-    assert [url for url in urls if not url.startswith(server.url)] == []
-
-
-def choose(page, content):
-    page.set_input_files("#file", {"name": "frame.png", "mimeType": "image/png", "buffer": content})
+from tests.serving.helpers import KEY, MARKUP, choose, frame
 
 
 def test_the_page_shows_a_prediction(server, page):

@@ -42,12 +42,13 @@ function drawBoxes(pen, { detections }, colorOf, scale) {
     const [x1, y1, x2, y2] = box.map((value) => value * scale);
     const [red, green, blue] = colorOf(label);
     const caption = `${label} ${score.toFixed(2)}`;
-    const top = Math.max(y1 - 26, 0);
+    const length = pen.measureText(caption).width + 12;
+    const [left, top] = [Math.min(x1 - 2, pen.canvas.width - length), y1 - 26].map((edge) => Math.max(edge, 0));
     pen.strokeStyle = pen.fillStyle = css([red, green, blue]);
     pen.strokeRect(x1, y1, x2 - x1, y2 - y1);
-    pen.fillRect(x1 - 2, top, pen.measureText(caption).width + 12, 26);
+    pen.fillRect(left, top, length, 26);
     pen.fillStyle = 0.3 * red + 0.6 * green + 0.1 * blue > 140 ? "black" : "white";
-    pen.fillText(caption, x1 + 4, top + 19);
+    pen.fillText(caption, left + 6, top + 19);
     counts.set(label, (counts.get(label) ?? 0) + 1);
   }
   return [...counts].sort((a, b) => b[1] - a[1]);
