@@ -1,5 +1,6 @@
 """submit, and jobs status, logs and stop."""
 
+import shlex
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -92,7 +93,7 @@ def _follow(cluster: "Jobs", job: str) -> None:
         cluster.logs(job, lambda line, is_result: (out if is_result else err).print(line), follow=True)
         ended = cluster.wait(job)
     except KeyboardInterrupt:
-        where = f"{job} --address {cluster.address}"
+        where = shlex.join([job, "--address", cluster.address])
         err.print(f"The job goes on.\nReattach: cl-ray jobs logs --follow {where}\nStop it:  cl-ray jobs stop {where}")
         raise
     if ended["status"] != "succeeded":

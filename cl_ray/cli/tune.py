@@ -1,5 +1,6 @@
 """tune."""
 
+import shlex
 from typing import Annotated, Any
 
 import typer
@@ -31,7 +32,8 @@ def _print_sweep(sweep: dict[str, Any]) -> None:
         if trial["error"]:
             console.out.print(f"Trial {trial['trial']} failed: {trial['error']}")
     console.out.print(f"Wrote {sweep['table']} and {sweep['plot']}.")
-    console.out.print(f"To learn {sweep['target']} as trial {best['trial']} did: cl-ray train {sweep['config']}")
+    command = shlex.join(["cl-ray", "train", sweep["config"]])
+    console.out.print(f"To learn {sweep['target']} as trial {best['trial']} did: {command}")
 
 
 def _shown(value: Any) -> Any:

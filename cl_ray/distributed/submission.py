@@ -47,7 +47,8 @@ class Request:
             raise ClRayError("A submitted command runs on the cluster that it is sent to. Leave out its own --address.")
         overrides = given.get("overrides") or ()
         if given.get("config"):
-            config = load_config(given["config"], overrides)
+            # `compare` keeps its work under --out, so its config need name no store.
+            config = load_config(given["config"], overrides, {"store": given["out"]} if command[0] == "compare" else {})
             (upload / CONFIG).write_text(config.model_dump_json(exclude_unset=True), encoding="utf-8")
             read, store = _read_by(config), config.store
         else:
@@ -72,6 +73,9 @@ def _read_by(config: Config) -> list[Any]:
         config.expert.weights,
         *(path for domain in domains for path in (domain.data, domain.adopt, domain.expert.weights)),
         *(path for new in config.new_classes.values() for path in (new.data, new.negatives, new.base_data)),
+        *(unseen.data for unseen in config.compare.unseen.values()),
+        *config.compare.replay.values(),
+        config.compare.old_data,
     ]
 
 

@@ -78,7 +78,8 @@ def run_trials(sweep: Sweep, progress: bool) -> None:
     most = min(sweep.remaining, sweep.settings.parallel)
     share, folder = capacity.share(resources, most, most), f"{sweep.store.location}/ray"
     fs, path = files.filesystem(folder)
-    require_shared([sweep.space.entry(sweep.space.config).data], [sweep.out])
+    read = sweep.space.entry(sweep.space.config).model_dump(include={"data", "negatives"}, exclude_none=True)
+    require_shared(read.values(), [sweep.out])
     sweep.begin()
     with _quiet(), Display(sweep.pending_names(), progress) as display:
         tune.Tuner(
