@@ -38,9 +38,13 @@ def predict(
     options |= {"every": every, "seconds": seconds, "domain": domain, "confidence": confidence, "precision": precision}
     summary = cl_ray.predict(store, source, out=folder, coco=coco, address=address, ray=ray, **options)
     if summary.errors:
-        err.print(f"{summary.errors:,} file(s) failed: see the error column. The first: {summary.first_error}")
+        err.print(f"{counted(summary.errors, 'file')} failed: see the error column. The first: {summary.first_error}")
     if as_json:
         return print_json(vars(summary))
     print_table(("domain", "frames"), sorted(summary.domains.items()))
-    reused = f"; {summary.reused:,} of {summary.files:,} files were done already" if summary.reused else ""
-    return out.print(f"{summary.frames:,} frames, {summary.unknown:,} of them unknown{reused}: {summary.table}")
+    reused = f"; {summary.reused:,} of {counted(summary.files, 'file')} done already" if summary.reused else ""
+    return out.print(f"{counted(summary.frames, 'frame')}, {summary.unknown:,} unknown{reused}: {summary.table}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

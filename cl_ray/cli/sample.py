@@ -6,7 +6,7 @@ import typer
 
 import cl_ray
 from cl_ray.cli.console import Json, err, out, print_json
-from cl_ray.cli.predict import Every, Out, Seconds, Source
+from cl_ray.cli.predict import Every, Out, Seconds, Source, counted
 
 
 def sample(
@@ -26,4 +26,5 @@ def sample(
         err.print(error)
     if as_json:
         return print_json(vars(found))
-    return out.print(f"{len(found.frames):,} distinct{' unknown' * unknown} frames of {found.seen:,}: {folder}")
+    written = counted(len(found.frames), f"distinct{' unknown' * unknown} frame")
+    return out.print(f"{written} of {found.seen:,}: {folder}")

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -77,26 +78,40 @@ def _on_ray(
     run: Run, chunks: list[list[Input]], advance: Advance, address: str | None
 ) -> Iterator[tuple[Sequence[Input], str]]:
     with connect(address):
-        import ray.data
+        from ray.exceptions import RayError
 
         require_shared([Store(run.store).location, chunks[0][0].location], [run.outputs.root])
-        # Ray Data reports on its own, in bars and log lines, unless told.
-        logging.getLogger("ray.data").setLevel(logging.ERROR)
-        ray.data.DataContext.get_current().enable_progress_bars = False
-        capacity = Capacity.of_cluster()
-        cpus = sum(node.cpus for node in capacity.nodes)
-        wanted = int(min(len(chunks), max(2, len(capacity.nodes), cpus // CPUS_PER_WORKER)))
-        share = capacity.share(Resources(), wanted, wanted)
-        items = [{"index": index, "chunk": json.dumps(chunk)} for index, chunk in enumerate(chunks)]
-        dataset = ray.data.from_items(items, override_num_blocks=len(items)).map(
+        try:
+            for done in _dataset(run, chunks).iter_rows():
+                if done["error"]:
+                    raise ClRayError(done["error"])
+                advance(done["frames"])
+                yield chunks[done["index"]], done["part"]
+        except RayError as error:
+            raise ClRayError(f"A worker failed. The same command does what is left.\n{error}") from error
+
+
+def _dataset(run: Run, chunks: list[list[Input]]) -> Any:
+    import ray.data
+
+    # Ray Data reports on its own, in bars and log lines, unless told.
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    # A video is one task, and Ray Data takes half an hour without a finished task for a hang.
+    context.execution_no_progress_timeout_s = -1
+    capacity = Capacity.of_cluster()
+    cpus = sum(node.cpus for node in capacity.nodes)
+    wanted = int(min(len(chunks), max(2, len(capacity.nodes), cpus // CPUS_PER_WORKER)))
+    share = capacity.share(Resources(), wanted, wanted)
+    items = [{"index": index, "chunk": json.dumps(chunk)} for index, chunk in enumerate(chunks)]
+    with warnings.catch_warnings(action="ignore"):  # `max_restarts` is deprecated, and has no successor yet.
+        return ray.data.from_items(items, override_num_blocks=len(items)).map(
             Predictor,
             fn_constructor_args=(run.store, run.outputs, run.options, share),
             compute=ray.data.ActorPoolStrategy(size=max(1, min(wanted, capacity.room(share)))),
             num_cpus=share.cpus,
             num_gpus=share.gpus,
+            # Restarts are for lost nodes. On one machine they would repeat a crash for ever, and Ray warns about them.
+            max_restarts=-1 if len(capacity.nodes) > 1 else 0,
         )
-        for done in dataset.iter_rows():
-            if done["error"]:
-                raise ClRayError(done["error"])
-            advance(done["frames"])
-            yield chunks[done["index"]], done["part"]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from cl_ray import files
 from cl_ray.data.frames import Frame
+from cl_ray.data.tree import is_image
 from cl_ray.data.video import choose_stills, list_sources
 from cl_ray.errors import ClRayError, DataError
 from cl_ray.inference.inputs import output_names
@@ -71,7 +72,8 @@ def sample(
         if isinstance(still.image, bytes):
             name, content = f"{name}/{posixpath.basename(name)}-{still.number:06d}.jpg", still.image
         else:
-            name, content = name + posixpath.splitext(files.redact(still.image))[1], files.read_bytes(still.image)
+            path = still.image if is_image(still.image) else still.image.partition("?")[0]
+            name, content = name + posixpath.splitext(path)[1], files.read_bytes(still.image)
         save(f"{folder}/{name}", content)
         sampled.frames.append(f"{folder}/{name}")
     return sampled

@@ -58,3 +58,13 @@ def test_negatives_come_from_every_image_and_video(photos):
     sources = [Path(name.split(" frame ")[0]).name for name, _ in stills]
     assert sources == ["day9.png", "day10.jpg", "night.png", *["long.mp4"] * 5, "parked.mp4"]
     assert {read_image(image).shape for _, image in stills} == {(128, 160, 3)}
+
+
+def test_one_frame_is_counted_in_the_singular(photos, out):
+    result = CliRunner().invoke(app, ["sample", str(photos), "--out", str(out), "--most", "1"])
+    assert result.stdout == f"1 distinct frame of 3: {out}\n"
+
+
+def test_a_urls_query_stays_out_of_the_name(camera, photos, out):
+    found = cl_ray.sample(f"{camera.url}/photos/day9.png?key=hunter2", out=out)
+    assert found.frames == [str(out / "day9.png")]
