@@ -3,9 +3,9 @@
 # PyTorch's wheels bring CUDA with them, so a GPU host needs only its driver and the NVIDIA container toolkit.
 FROM python:3.11-slim
 
-# wget is for KubeRay's probes, rsync for Ray's VM launcher, and g++ for torch.compile.
+# wget is for KubeRay's probes, and rsync for Ray's VM launcher.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends g++ rsync wget \
+    && apt-get install --yes --no-install-recommends rsync wget \
     && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /app

@@ -1,4 +1,4 @@
-# A cluster of EC2 machines for Ray's VM launcher. Set the image, the region and the instance profile, then:
+# A cluster of EC2 machines for Ray's VM launcher. Set the image, the region and the instance profiles, then:
 #   ray up cluster/aws.yaml           # also gives the nodes your ~/.ray/auth_token
 #   ray dashboard cluster/aws.yaml    # forwards 127.0.0.1:8265 over SSH, for `cl-ray submit`
 cluster_name: cl-ray
@@ -22,6 +22,8 @@ available_node_types:
     resources: {CPU: 0} # No expert trains here.
     node_config:
       InstanceType: m6i.2xlarge
+      # With access to EC2 and the bucket, and iam:PassRole for the workers' role, which Ray's default profile lacks.
+      IamInstanceProfile: {Name: cl-ray-head}
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}
   gpu:

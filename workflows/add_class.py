@@ -14,7 +14,7 @@ parser.add_argument("name")
 parser.add_argument("data")
 parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
 parser.add_argument("--map50", type=float, default=50, help="the lowest score that goes into service")
-arguments = parser.parse_args()
+arguments = parser.parse_intermixed_args()
 
 outcome = cl_ray.add_class(arguments.store, arguments.name, arguments.data, *arguments.overrides, stage=True)
 score = outcome.metrics["map50"]
