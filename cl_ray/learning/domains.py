@@ -1,5 +1,6 @@
 """Planning one domain: its identity, its starting point and its two jobs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from cl_ray import files
@@ -57,7 +58,7 @@ def plan_domain(plan: Plan, name: str) -> Step:
     return replace(step, jobs={"router": router, **step.jobs})
 
 
-def router_job(name: str, key: str, record: RouterRecord, images: list[str], settings: RouterSettings) -> Job:
+def router_job(name: str, key: str, record: RouterRecord, images: Sequence[str | bytes], settings: RouterSettings) -> Job:
     from cl_ray.routers import ROUTERS
 
     arguments = {"record": record, "images": images, "settings": settings}

@@ -26,6 +26,7 @@ def empty_plan(config: Config) -> Plan:
     return Plan(config, store, manifest, objects)
 
 
+@files.listing_once()
 def make_plan(config: Config) -> Plan:
     plan = empty_plan(config)
     for name in _parents_first(config):
