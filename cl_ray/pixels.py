@@ -6,9 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cl_ray.resizing import fit_size as fit_size
-from cl_ray.resizing import resize as resize
-
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 
 

@@ -1,5 +1,6 @@
 """torchvision's Faster R-CNN on a timm encoder with a feature pyramid: the PSS paper's detection expert."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,16 +15,15 @@ from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 from cl_ray import hardware
 from cl_ray.config import ExpertSettings
 from cl_ray.errors import ConfigError
-from cl_ray.evaluation.scoring import score_expert
 from cl_ray.experts.base import inherit_rows
 from cl_ray.experts.boxes import CONFIDENCE, Found
+from cl_ray.experts.job import interim_score
 from cl_ray.experts.segmentation.network import check_encoder, normalization
 from cl_ray.hub import cached_first
 from cl_ray.pixels import to_batch
 from cl_ray.resizing import Letterbox, round_up
 from cl_ray.results import Detection
 from cl_ray.store import Network, Objects
-from cl_ray.store.objects import Pending
 from cl_ray.training.batches import Batch
 from cl_ray.training.jobs import Result, Session
 from cl_ray.training.lesson import Lesson
@@ -103,9 +103,7 @@ def train(session: Session, lesson: Lesson, start: Network | None) -> tuple[Netw
             kind="faster_rcnn", architecture=architecture, classes=classes, preprocessing=preprocessing, weights=weights
         )
 
-    def score() -> float:
-        return score_expert(FasterRcnnExpert(save(scratch := Pending("")), scratch), lesson.validation)["map"]
-
+    score = functools.partial(interim_score, save, session.store.objects, lesson.validation)
     schedule = Schedule.of(settings, len(lesson.train), LEARNING_RATE, epochs=EPOCHS)
     facts = fit(Objective(model), mosaics(lesson.train, settings, size, schedule.steps), schedule, session, score=score)
     return save(session.store.objects), facts

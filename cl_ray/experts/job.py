@@ -1,11 +1,13 @@
 """The job that learns a domain's expert."""
 
 import pkgutil
+from collections.abc import Callable
 
 from cl_ray.evaluation.metrics import headline
 from cl_ray.evaluation.scoring import score_expert
 from cl_ray.experts import TRAINERS, load_expert
-from cl_ray.store import Network
+from cl_ray.store import Network, Objects
+from cl_ray.store.objects import Pending
 from cl_ray.training.jobs import Result, Session
 from cl_ray.training.lesson import Lesson, Split
 
@@ -26,3 +28,9 @@ def assess(session: Session, network: Network, validation: Split | None, rival: 
     if rival and validation:
         metrics["replaced"] = headline(score_expert(load_expert(rival, objects), validation))
     return {"network": network.model_dump(mode="json"), "metrics": metrics}
+
+
+def interim_score(save: Callable[[Objects], Network], objects: Objects, split: Split) -> float:
+    """Score a network in training as it would be served. Nothing is written."""
+    scratch = Pending(objects.folder)
+    return headline(score_expert(load_expert(save(scratch), scratch), split)) or 0.0

@@ -6,6 +6,7 @@ from dataclasses import replace
 from cl_ray import files
 from cl_ray.config import Domain, RouterSettings
 from cl_ray.errors import ConfigError, DataError
+from cl_ray.experts.arc.depth import first_layer
 from cl_ray.learning.bases import choose_base, is_available
 from cl_ray.learning.datasets import Checked
 from cl_ray.learning.parents import choose_parent
@@ -58,7 +59,9 @@ def plan_domain(plan: Plan, name: str) -> Step:
     return replace(step, jobs={"router": router, **step.jobs})
 
 
-def router_job(name: str, key: str, record: RouterRecord, images: Sequence[str | bytes], settings: RouterSettings) -> Job:
+def router_job(
+    name: str, key: str, record: RouterRecord, images: Sequence[str | bytes], settings: RouterSettings
+) -> Job:
     from cl_ray.routers import ROUTERS
 
     arguments = {"record": record, "images": images, "settings": settings}
@@ -115,3 +118,5 @@ def _check_expert(kind: str, lesson: Lesson) -> None:
         from cl_ray.experts.faster_rcnn import describe as describe_detector
 
         describe_detector(lesson.expert)
+    elif lesson.base:
+        first_layer(lesson.base, lesson.expert.depth)

@@ -7,6 +7,7 @@ from cl_ray import files
 from cl_ray.config import DataSpec, NewClass
 from cl_ray.data import Sample, hold_out
 from cl_ray.errors import DataError
+from cl_ray.experts.arc.depth import first_layer
 from cl_ray.learning.datasets import HELD_OUT_SHARE, Checked
 from cl_ray.learning.steps import Plan
 from cl_ray.store import Network
@@ -14,6 +15,8 @@ from cl_ray.training.lesson import ClassLesson, Split
 
 
 def class_lesson(plan: Plan, name: str, new: NewClass, data: Checked, base: Network) -> ClassLesson:
+    if new.specialist.depth != "auto":
+        first_layer(base, new.specialist.depth)  # Or only the worker would refuse it.
     dataset = data.dataset
     aliases = {dataset.classes[0]: name} if len(dataset.classes) == 1 else {}
     others = [version.networks[0] for other, version in plan.live("class").items() if other != name]

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from cl_ray import hardware
 from cl_ray.config import RouterSettings
 from cl_ray.data import read_image
-from cl_ray.pixels import IMAGENET, Normalize, resize, to_batch
+from cl_ray.pixels import IMAGENET, Normalize, to_batch
+from cl_ray.resizing import resize
 from cl_ray.routers.base import HELD_OUT_FRAMES, KNOWN_SHARE, Part, Router, spread
 from cl_ray.store import Objects, RouterRecord
 from cl_ray.training.jobs import Session

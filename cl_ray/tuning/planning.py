@@ -47,13 +47,6 @@ class Planner:
         step = _plan_class(plan, name) if self.space.is_class else _plan_domain(plan, name)
         job = step.jobs["specialist" if self.space.is_class else "expert"]
         lesson = _held_out_only(job.arguments["lesson"], name)
-        if lesson.base:
-            from cl_ray.experts.yolo.branch import first_layer
-            from cl_ray.experts.yolo.network import Detector
-
-            depth = (lesson.specialist if isinstance(lesson, ClassLesson) else lesson.expert).depth
-            if isinstance(depth, int):
-                first_layer(Detector(lesson.base.architecture), depth)
         return replace(job, key=job_key(step.version_id), arguments={**job.arguments, "lesson": lesson, "rival": None})
 
     def supply(self, job: Job, objects: Objects) -> None:

@@ -144,6 +144,10 @@ def test_clear_messages(tmp_path, box_scenes, scenes, yolo_checkpoint):
         add(box_scenes / "shuttle", tmp_path / "cls.pt")
     with pytest.raises(ConfigError, match="not an Ultralytics checkpoint"):
         add(box_scenes / "shuttle", box_scenes / "day/data.yaml")
+    too_deep = {"expert": {"weights": yolo_checkpoint, "depth": 99}, "specialist": {"depth": 99}}
+    for section in ("domains", "new_classes"):
+        with pytest.raises(ConfigError, match="there is no layer 99"):
+            learn_here({"store": tmp_path / "store", **too_deep, section: {"new": {"data": box_scenes / "shuttle"}}})
     assert not (tmp_path / "store").exists()
 
 

@@ -15,7 +15,7 @@ from cl_ray.comparison.marks import mark
 from cl_ray.data import draw_boxes, draw_mask, palette
 from cl_ray.evaluation.scoring import Tally
 from cl_ray.experts.base import Answer
-from cl_ray.pixels import fit_size, resize
+from cl_ray.resizing import fit_size, resize
 from cl_ray.training.lesson import Split
 
 LONG_SIDE = 400

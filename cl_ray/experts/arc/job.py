@@ -13,9 +13,10 @@ from cl_ray.experts.arc.arbitration import Arbitration
 from cl_ray.experts.arc.calibration import calibrate, count_hits
 from cl_ray.experts.arc.depth import shallowest_enough
 from cl_ray.experts.arc.negatives import Negatives, screen
+from cl_ray.experts.job import interim_score
 from cl_ray.experts.yolo.branch import Branch
 from cl_ray.experts.yolo.network import Detector
-from cl_ray.experts.yolo.training import EPOCHS, fit_branch, score_branch
+from cl_ray.experts.yolo.training import EPOCHS, fit_branch
 from cl_ray.routers.base import spread
 from cl_ray.store import Network, Objects
 from cl_ray.store.objects import Pending
@@ -40,9 +41,12 @@ def learn_specialist(session: Session, lesson: ClassLesson, rival: Network | Non
     def trial(depth: str | int) -> Branch:
         return _train(session, lesson, lesson.train, depth, trial=True)[0]
 
+    def trial_score(depth: str) -> float:
+        return _agreed(session, interim_score(trial(depth).save, objects, lesson.held_out))
+
     trials: dict[str, float] = {}
     if depth == "auto":
-        depth, trials = shallowest_enough(lambda d: _agreed(session, score_branch(trial(d), objects, lesson.held_out)))
+        depth, trials = shallowest_enough(trial_score)
     negatives = Negatives()
     if lesson.negatives:
         scratch = Pending(objects.folder)

@@ -8,7 +8,8 @@ import torch
 
 from cl_ray.config import TrainSettings
 from cl_ray.data import IGNORE
-from cl_ray.pixels import fit_size, resize, to_batch
+from cl_ray.pixels import to_batch
+from cl_ray.resizing import fit_size, resize
 from cl_ray.training.batches import Batch, Batches, Decoded
 from cl_ray.training.lesson import Split
 

@@ -1,19 +1,18 @@
 """Training a segmentation expert."""
 
+import functools
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
 from cl_ray.data import IGNORE
-from cl_ray.evaluation.scoring import score_expert
 from cl_ray.experts.base import inherit_rows
+from cl_ray.experts.job import interim_score
 from cl_ray.experts.segmentation.augmentation import crops
-from cl_ray.experts.segmentation.expert import SegmentationExpert
 from cl_ray.experts.segmentation.network import Segmenter, describe, normalization
-from cl_ray.pixels import fit_size
+from cl_ray.resizing import fit_size
 from cl_ray.store import Network, Objects
-from cl_ray.store.objects import Pending
 from cl_ray.training.batches import Batch
 from cl_ray.training.jobs import Result, Session
 from cl_ray.training.lesson import Lesson
@@ -67,9 +66,7 @@ def train(
             kind="smp", architecture=architecture, classes=classes, preprocessing=preprocessing, weights=weights
         )
 
-    def score() -> float:
-        return score_expert(SegmentationExpert(save(scratch := Pending("")), scratch), lesson.validation)["miou"]
-
+    score = functools.partial(interim_score, save, session.store.objects, lesson.validation)
     schedule = Schedule.of(settings, len(lesson.train), LEARNING_RATE, steps=STEPS)
     facts = fit(objective(segmenter), crops(lesson.train, settings, working_size), schedule, session, score=score)
     return save(session.store.objects), facts

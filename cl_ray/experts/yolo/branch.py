@@ -8,8 +8,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from cl_ray.config import BridgeSettings
-from cl_ray.errors import ConfigError
 from cl_ray.experts.arc.bridge import Bridge
+from cl_ray.experts.arc.depth import first_layer
 from cl_ray.experts.base import inherit_rows
 from cl_ray.experts.yolo.network import Detector, Maps, Raw, run_layers
 from cl_ray.store import Network, Objects
@@ -24,7 +24,7 @@ class Branch(nn.Module):
         """`detector` is the base before freezing, with its BatchNorm layers."""
         super().__init__()
         self.base, self.classes, self.depth = base, tuple(classes), depth
-        self.first_layer = first_layer(detector, depth)
+        self.first_layer = first_layer(base, depth)
         self.layers = copy.deepcopy(nn.ModuleList(list(detector.layers)[self.first_layer :]))
         self.head = copy.deepcopy(detector.head)
         for tower, stride in zip(self.head.towers["class"], self.head.strides, strict=True):
@@ -85,14 +85,6 @@ class Branch(nn.Module):
         ):
             state[key] = inherit_rows(own_state[key], self.classes, state[key], parent.classes)
         self.head.load_state_dict(state)
-
-
-def first_layer(detector: Detector, depth: str | int) -> int:
-    head = len(detector.layers)
-    layer = {"head": head, "neck": detector.neck_start, "all": 0}[depth] if isinstance(depth, str) else depth
-    if layer > head:
-        raise ConfigError(f"depth: there is no layer {depth}; this detector's head is layer {head}.")
-    return layer
 
 
 def _classifier(known: Any, known_classes: Sequence[str], classes: Sequence[str], stride: int) -> nn.Conv2d:

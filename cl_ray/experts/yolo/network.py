@@ -82,7 +82,6 @@ class Detector(nn.Module):
         initialize_weights(layers)
         self.layers = layers[:-1]
         self.head = Head(layers[-1], architecture["strides"])
-        self.neck_start = len(model["backbone"])
 
     @classmethod
     def load(cls, network: Network, objects: Objects) -> "Detector":

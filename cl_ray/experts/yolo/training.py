@@ -9,14 +9,12 @@ from ultralytics.utils.loss import v8DetectionLoss
 
 from cl_ray import hardware
 from cl_ray.config import TrainSettings
-from cl_ray.evaluation.scoring import score_expert
+from cl_ray.experts.job import interim_score
 from cl_ray.experts.yolo.augmentation import mosaics
 from cl_ray.experts.yolo.branch import Branch
-from cl_ray.experts.yolo.expert import YoloExpert
 from cl_ray.experts.yolo.network import Detector, Raw, freeze
 from cl_ray.resizing import round_up
 from cl_ray.store import Network, Objects
-from cl_ray.store.objects import Pending
 from cl_ray.training.batches import Batch
 from cl_ray.training.jobs import Result, Session
 from cl_ray.training.lesson import Lesson, Split
@@ -71,13 +69,8 @@ def fit_branch(
     size = round_up(branch.base.preprocessing["long_side"], stride)
     batches = mosaics(splits[0], settings, size, schedule.steps)
     branch.to(hardware.default_device())
-    score = None if stage else lambda: score_branch(branch, objects, splits[1])
+    score = None if stage else lambda: interim_score(branch.save, objects, splits[1])
     return fit(objective(branch, objects), batches, schedule, session, stage=stage, score=score)
-
-
-def score_branch(branch: Branch, objects: Objects, split: Split) -> float:
-    scratch = Pending(objects.folder)
-    return score_expert(YoloExpert(branch.save(scratch), scratch), split)["map"]
 
 
 def train(
