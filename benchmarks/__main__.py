@@ -24,6 +24,7 @@ ROWS: dict[str, Callable[[Namespace], Iterable[Line | str]]] = {
     "specialist": rows.specialist,
     "serving": rows.serving,
     "startup": rows.startup,
+    "commands": rows.commands,
     "new-class": rows.new_class,
 }
 

@@ -1,7 +1,7 @@
 """The PSS paper written plainly on stock PyTorch and smp: fp32, eager, and a loader that decodes every epoch.
 
 python -m benchmarks.plain train OUT STEPS DATASET ...   learns one domain after another, and prints the mean mIoU
-python -m benchmarks.plain predict WEIGHTS IMAGE MASK
+python -m benchmarks.plain predict WEIGHTS OUT IMAGE ...
 """
 
 import itertools
@@ -108,9 +108,10 @@ def main(action: str, arguments: Sequence[str]) -> None:
             scores.append(miou(model, root))
         print(fmean(scores))
     else:
-        weights, image, mask = arguments
+        weights, out, *images = arguments
         (model := expert()).load_state_dict(torch.load(weights, DEVICE))
-        Image.fromarray(segment(model, np.array(Image.open(image)))).save(mask)
+        for image in map(Path, images):
+            Image.fromarray(segment(model, np.array(Image.open(image)))).save(Path(out, f"{image.stem}.png"))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ from statistics import fmean
 from benchmarks.measuring import Line, Side, command, isolated, repeated, side_by_side
 from benchmarks.options import CONDITIONS, CONFIG, IMAGE_SIZE, MOST_DOMAINS
 
+OUT = object()
+"""Stands for a new, empty folder."""
 NEAR = 1.0
 """A class is learned once it is within so many points of `yolo train`."""
 
@@ -62,25 +64,43 @@ def serving(options: Namespace) -> list[str]:
 def startup(options: Namespace) -> Iterator[Line]:
     """Cold is with no compiled bytecode, as after some installs. The files are in the page cache either way."""
     store, crowded, weights = isolated("inputs:startup_files", options)
-    folder = options.camvid / "day/images/val"
-    image = min(folder.iterdir())
-
-    def run(*arguments: object, cold: bool = False) -> Side:
-        with tempfile.TemporaryDirectory(dir=options.work) as scratch:
-            out = ("--out", f"{scratch}/out") if arguments[:2] == ("cl_ray", "predict") else ()
-            return command(*arguments, *out, environment={"PYTHONPYCACHEPREFIX": scratch} if cold else None)[0]
+    image = min((options.camvid / "day/images/val").iterdir())
 
     def warm(*arguments: object) -> Side:
-        return repeated(lambda: run(*arguments), options.repeats)
+        return repeated(lambda: _run(options, *arguments), options.repeats)
 
     for arguments in (("--help",), ("list", store)):
-        yield Line(f"cl-ray {arguments[0]}, cold", None, run("cl_ray", *arguments, cold=True))
+        yield Line(f"cl-ray {arguments[0]}, cold", None, _run(options, "cl_ray", *arguments, cold=True))
         yield Line(f"cl-ray {arguments[0]}, warm", None, warm("cl_ray", *arguments))
-    script, predict = ("benchmarks.plain", "predict", weights, image, options.work / "mask.png"), ("cl_ray", "predict")
-    yield Line("cl-ray predict one image, cold", run(*script, cold=True), run(*predict, store, image, cold=True))
-    yield Line("cl-ray predict one image, warm", warm(*script), warm(*predict, store, image))
-    yield Line(f"cl-ray predict one image, {MOST_DOMAINS} domains", None, run(*predict, crowded, image))
-    yield Line(f"cl-ray predict {len(list(folder.iterdir()))} images", None, run(*predict, store, folder))
+    sides = ("benchmarks.plain", "predict", weights, OUT, image), ("cl_ray", "predict", store, image, "--out", OUT)
+    yield Line("cl-ray predict one image, cold", *(_run(options, *side, cold=True) for side in sides))
+    yield Line("cl-ray predict one image, warm", *(warm(*side) for side in sides))
+    yield Line(f"the same among {MOST_DOMAINS} domains", None, warm("cl_ray", "predict", crowded, image, "--out", OUT))
+
+
+def commands(options: Namespace) -> Iterator[Line]:
+    """Whole commands. The plain script is spared its router."""
+    store, _, weights = isolated("inputs:startup_files", options)
+    day, tenfold = options.camvid / "day", options.work / "tenfold"
+    images = sorted((folder := day / "images/val").iterdir())
+    for copy in range(10):
+        shutil.copytree(folder, tenfold / str(copy))
+
+    def product(*arguments: object) -> Side:
+        return _run(options, "cl_ray", *arguments)
+
+    script = _run(options, "benchmarks.plain", "predict", weights, OUT, *images)
+    yield Line(f"cl-ray predict {len(images)} images", script, product("predict", store, folder, "--out", OUT))
+    yield Line(f"cl-ray predict {10 * len(images)} images", None, product("predict", store, tenfold, "--out", OUT))
+    yield Line(f"cl-ray sample {10 * len(images)} images", None, product("sample", tenfold, "--out", OUT))
+    yield Line("cl-ray evaluate, day", None, product("evaluate", store, f"day={day}"))
+    yield Line("cl-ray export", None, product("export", store, "--out", OUT))
+
+
+def _run(options: Namespace, *arguments: object, cold: bool = False) -> Side:
+    with tempfile.TemporaryDirectory(dir=options.work) as out, tempfile.TemporaryDirectory() as bytecode:
+        line = (out if argument is OUT else argument for argument in arguments)
+        return command(*line, environment={"PYTHONPYCACHEPREFIX": bytecode} if cold else None)[0]
 
 
 def new_class(options: Namespace) -> Iterator[Line]:
