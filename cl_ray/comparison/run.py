@@ -49,7 +49,8 @@ def compare(config: Config, out: str, runner: Runner, dry_run: bool = False) -> 
 
     runner.check(jobs)
     study.plan.objects.flush()
-    failures = _run(runner, jobs, store, results)
+    # Joint training is as long as all the domains together. Started last, it would end alone on its share of the cores.
+    failures = _run(runner, sorted(jobs, key=lambda job: not job.name.startswith("joint ")), store, results)
     for (name, _), stages in courses.items():
         if failed := [job for stage in stages for job in stage.jobs if job.key in failures]:
             left_out[name] = failures[failed[0].key]
