@@ -61,6 +61,14 @@ def test_the_threshold_falls_between_hits_and_false_alarms():
     assert best_threshold(Hits(np.array([0.2, 0.9, 0.8, 0.4]), np.array([False, True, True, False]), 2)) == 0.6
 
 
-@pytest.mark.parametrize(("scores", "depth"), [((70, 71, 72), "head"), ((22, 37, 38), "neck"), ((22, 29, 38), "all")])
-def test_the_shallowest_depth_that_is_enough(scores, depth):
-    assert shallowest_enough(dict(zip(("head", "neck", "all"), scores, strict=True)).get)[0] == depth
+@pytest.mark.parametrize(
+    ("scores", "steps", "depth"),
+    [
+        ((70, 71, 72), 400, "head"),
+        ((22, 37, 38), 1000, "neck"),
+        ((22, 29, 38), 1000, "all"),
+        ((20, 30, 29), 400, "all"),
+    ],
+)
+def test_the_shallowest_depth_that_is_enough(scores, steps, depth):
+    assert shallowest_enough(dict(zip(("head", "neck", "all"), scores, strict=True)).get, steps)[0] == depth

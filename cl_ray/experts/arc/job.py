@@ -11,7 +11,7 @@ from cl_ray.evaluation.scoring import score_expert
 from cl_ray.experts import load_expert
 from cl_ray.experts.arc.arbitration import Arbitration
 from cl_ray.experts.arc.calibration import calibrate, count_hits
-from cl_ray.experts.arc.depth import shallowest_enough
+from cl_ray.experts.arc.depth import shallowest_enough, trial_steps
 from cl_ray.experts.arc.negatives import Negatives, screen
 from cl_ray.experts.job import interim_score
 from cl_ray.experts.yolo.branch import Branch
@@ -26,7 +26,6 @@ from cl_ray.training.schedule import Schedule
 
 HEAD_RATE, DEEP_RATE = 1e-3, 4e-4
 """Pretrained layers below the head take less before they unlearn."""
-TRIAL_SHARE, MOST_TRIAL_STEPS = 0.15, 400
 LOOK_ALIKE_FRAMES = 256
 
 
@@ -46,7 +45,8 @@ def learn_specialist(session: Session, lesson: ClassLesson, rival: Network | Non
 
     trials: dict[str, float] = {}
     if depth == "auto":
-        depth, trials = shallowest_enough(trial_score)
+        steps = Schedule.of(lesson.settings, len(lesson.train), HEAD_RATE, epochs=EPOCHS).steps
+        depth, trials = shallowest_enough(trial_score, steps)
     negatives = Negatives()
     if lesson.negatives:
         scratch = Pending(objects.folder)
@@ -104,7 +104,7 @@ def _train(
     if trial:
         # Mosaic pays only over a long run.
         settings = settings.model_copy(update={"mosaic": 0, "mixup": 0})
-        schedule = replace(schedule, steps=min(MOST_TRIAL_STEPS, max(1, round(schedule.steps * TRIAL_SHARE))))
+        schedule = replace(schedule, steps=trial_steps(schedule.steps))
     stage = f"trial {depth}" if trial else ""
     return branch, fit_branch(session, branch, (split, lesson.held_out), settings, schedule, stage)
 
