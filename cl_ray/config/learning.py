@@ -46,7 +46,8 @@ class TrainSettings(Settings):
     optimizer: Literal["adamw", "sgd"] = "adamw"
     """SGD has Nesterov momentum 0.937."""
     lr: PositiveFloat | None = None
-    """The peak learning rate. The default depends on the task and the optimiser."""
+    """The peak learning rate. The default depends on the task and the optimiser. In segmentation it is the encoder's:
+    the decoder takes 5 times as much, and the classifier 10."""
     weight_decay: NonNegativeFloat = 0.0005
     """Applies to weights, not to biases or normalisation."""
     warmup: Share = 0.05

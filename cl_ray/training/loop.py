@@ -50,7 +50,7 @@ def fit(
 
     for batch in stream(batches, range(done, schedule.steps), session, device):
         for group in optimizer.param_groups:
-            group["lr"] = schedule.rate(done)
+            group["lr"] = schedule.rate(done) * group["boost"]
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
             loss = model(batch)
         loss.backward()

@@ -1,7 +1,8 @@
 """The optimiser and its learning rate over time."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Self
 
 import torch
@@ -23,6 +24,8 @@ class Schedule:
     narrow: bool = True
     """Compute in bf16 where the hardware has it."""
     stop_below: float | None = None
+    boosts: Mapping[nn.Module, float] = field(default_factory=dict)
+    """Parts that learn at a multiple of the rate."""
 
     @classmethod
     def of(cls, train: TrainSettings, images: int, lr: float, *, steps: int = 0, epochs: int = 0) -> Self:
@@ -43,11 +46,11 @@ class Schedule:
         return self.lr * rising * (1 - (1 - self.final_rate) * step / self.steps)
 
     def build(self, module: nn.Module) -> torch.optim.Optimizer:
-        trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
-        groups = [
-            {"params": [p for p in trained if p.ndim > 1], "weight_decay": self.weight_decay},
-            {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
-        ]
+        boosts = {parameter: boost for part, boost in self.boosts.items() for parameter in part.parameters()}
+        alike: dict[tuple[float, float], list[nn.Parameter]] = {}
+        for p in (parameter for parameter in module.parameters() if parameter.requires_grad):
+            alike.setdefault((boosts.get(p, 1), self.weight_decay * (p.ndim > 1)), []).append(p)
+        groups = [{"params": each, "boost": boost, "weight_decay": decay} for (boost, decay), each in alike.items()]
         if self.optimizer == "sgd":
             return torch.optim.SGD(groups, self.lr, momentum=0.937, nesterov=True)
         return torch.optim.AdamW(groups, self.lr, fused=True)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +22,8 @@ from cl_ray.training.schedule import Schedule
 
 STEPS = 500
 LEARNING_RATE = 1e-3
+DECODER_BOOST, CLASSIFIER_BOOST = 5, 10
+"""At the encoder's rate, rare classes take hundreds of steps to appear at all."""
 
 
 class Objective(nn.Module):
@@ -67,7 +70,8 @@ def train(
         )
 
     score = functools.partial(interim_score, save, session.store.objects, lesson.validation)
-    schedule = Schedule.of(settings, len(lesson.train), LEARNING_RATE, steps=STEPS)
+    boosts = {segmenter.smp.decoder: DECODER_BOOST, segmenter.smp.segmentation_head: CLASSIFIER_BOOST}
+    schedule = replace(Schedule.of(settings, len(lesson.train), LEARNING_RATE, steps=STEPS), boosts=boosts)
     facts = fit(objective(segmenter), crops(lesson.train, settings, working_size), schedule, session, score=score)
     return save(session.store.objects), facts
 
