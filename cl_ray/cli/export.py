@@ -14,7 +14,8 @@ def export(
     as_json: console.Json = False,
 ) -> None:
     """Write the router and the experts as ONNX, with a runner that needs no torch."""
-    index = cl_ray.export(store, out)
+    with console.err.status("Exporting"):
+        index = cl_ray.export(store, out)
     if as_json:
         console.print_json(index)
         return

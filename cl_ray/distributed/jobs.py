@@ -1,7 +1,9 @@
 """Sending commands through Ray Jobs, and following them."""
 
 import asyncio
+import logging
 import os
+import re
 import shlex
 import sys
 import tempfile
@@ -20,6 +22,7 @@ from cl_ray.errors import ClRayError
 
 STOP_SECONDS = 30
 """A stopped job has this long to finish its files."""
+_RAYS_PREAMBLE = re.compile(r"\S+ \S+\sINFO job_manager\.py|Running entrypoint for job ")
 
 
 class Jobs:
@@ -31,6 +34,9 @@ class Jobs:
             raise ClRayError(f"{address} is not a dashboard's URL, such as http://127.0.0.1:8265.")
         from ray.job_submission import JobSubmissionClient
 
+        # These narrate every upload.
+        for module in ("dashboard.modules.dashboard_sdk", "dashboard.modules.job.sdk", "_private.runtime_env"):
+            logging.getLogger(f"ray.{module}").setLevel(logging.WARNING)
         # Ray prefers RAY_ADDRESS to its argument, and this variable to both.
         with self._explained(), environment({"RAY_API_SERVER_ADDRESS": self.address}):
             self._client = JobSubmissionClient(self.address)
@@ -77,7 +83,8 @@ class Jobs:
 
         def emit(text: str) -> None:
             for line in text.splitlines():
-                show(line.removeprefix(RESULT), line.startswith(RESULT))
+                if not _RAYS_PREAMBLE.match(line):
+                    show(line.removeprefix(RESULT), line.startswith(RESULT))
 
         async def tail() -> None:
             rest = ""

@@ -10,6 +10,7 @@ from cl_ray.learning.learn import Options, Outcome, learn
 from cl_ray.learning.planning import make_plan
 from cl_ray.learning.requests import class_config, defaults_of, domain_config
 from cl_ray.store import StoreLocation
+from cl_ray.training.display import waiting_for
 
 Path = str | os.PathLike[str]
 
@@ -73,6 +74,7 @@ def add_class(
 
 
 def _learn(config: Config, address: str | None, progress: bool, options: Options) -> list[Outcome]:
-    plan = make_plan(config)
+    with waiting_for("Checking the data", progress):
+        plan = make_plan(config)
     with RayRunner(address, config.resources, progress) as runner:
         return learn(plan, runner, options)

@@ -14,7 +14,7 @@ from cl_ray.distributed.visibility import require_shared
 from cl_ray.errors import ClRayError
 from cl_ray.store import Store
 from cl_ray.training.curves import Curves
-from cl_ray.training.display import Display
+from cl_ray.training.display import Display, waiting_for
 from cl_ray.training.jobs import Job, Result, blocked, saved_result
 from cl_ray.training.lesson import ClassLesson
 
@@ -35,7 +35,8 @@ class RayRunner(ExitStack):
 
     def check(self, jobs: Sequence[Job]) -> None:
         if jobs:
-            self.enter_context(connect(self.address))
+            with waiting_for("Connecting to Ray", self.progress):
+                self.enter_context(connect(self.address))
             Capacity.of_cluster().require(self.resources)
             require_shared(read=[location for job in jobs for location in _some_inputs(job)])
 

@@ -24,23 +24,22 @@ def serve(store: StoreLocation, *overrides: str, say: Callable[[str], None] = pr
         service = reconciler.service.remote().result()
         if not service.releases:
             raise StoreError(" ".join(["No expert can start.", *_facts(service)]))
-        told = _facts(service)
-        say("\n".join([*told, f"Serving at {url}"]))
+        say("\n".join([*_facts(service), f"Serving at {url}"]))
         while not stop.wait(1):
-            facts = _poll(reconciler) or told
-            for fact in (fact for fact in facts if fact not in told):
+            before, service = service, _poll(reconciler) or service
+            for fact in (fact for fact in _facts(service) if fact not in _facts(before)):
                 say(fact)
-            told = facts
+            for name in before.releases.keys() - service.releases.keys():
+                say(f"{name}: out of service")
         say("Finishing the requests in progress ...")
 
 
-def _poll(reconciler: Any) -> list[str] | None:
+def _poll(reconciler: Any) -> Service | None:
     """None while the reconciler restarts."""
     from ray.exceptions import RayError
 
     with suppress(TimeoutError, RayError):
-        service = reconciler.service.remote().result(timeout_s=5)
-        return service and _facts(service)
+        return reconciler.service.remote().result(timeout_s=5)
     return None
 
 

@@ -1,6 +1,7 @@
 """One progress bar per job, on standard error. A log file gets a line at each quarter instead."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Self
 
 from rich import progress as bars
@@ -56,3 +57,10 @@ class Display:
         if self._bars.disable and self._logged.get(name) != milestone:
             self._logged[name] = milestone
             self._console.print(f"{name}: {status}")
+
+
+@contextmanager
+def waiting_for(what: str, enabled: bool) -> Iterator[None]:
+    """A spinner on a terminal, for work whose length is not known."""
+    with Console(stderr=True, quiet=not enabled).status(what):
+        yield

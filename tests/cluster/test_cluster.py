@@ -42,6 +42,7 @@ def test_a_submitted_job_trains_on_several_nodes_at_once(trained):
     store, output, progress = trained
     assert {o["name"]: o["status"] for o in json.loads(output)["outcomes"]} == dict.fromkeys(CONDITIONS, "published")
     assert "fog expert: done" in progress
+    assert "INFO" not in progress
     runs = [version.jobs["expert"] for version in cl_ray.load(store).domains.values()]
     pairs = itertools.permutations(runs, 2)
     assert any(a["node"] != b["node"] and a["started"] <= b["started"] < a["ended"] for a, b in pairs)

@@ -60,6 +60,13 @@ def test_training_stops_at_the_wanted_loss(tmp_path):
     assert fit(Toy(), noise(), Schedule(900, 0.1, stop_below=0.002), session(tmp_path))["steps"] < 200
 
 
+def test_a_boosted_part_moves_that_much_faster(tmp_path):
+    toy, before = Toy(), Toy()
+    fit(toy, noise(), Schedule(1, 0.01, boosts={toy.layers[3]: 5}), session(tmp_path))
+    moved = [(a - b).abs().max().item() for a, b in zip(toy.parameters(), before.parameters(), strict=True)]
+    assert [moved[0], moved[-1]] == pytest.approx([0.01, 0.05], rel=0.01)
+
+
 def test_divergence_is_an_error_and_not_a_model(tmp_path):
     with pytest.raises(ClRayError, match=r"Lower train\.lr"):
         fit(Toy(), noise(), Schedule(20, 1e30, "sgd"), session(tmp_path))

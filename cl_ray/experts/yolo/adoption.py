@@ -64,7 +64,9 @@ def _fetch(name: str) -> str:
     try:
         return os.path.abspath(attempt_download_asset(USER_CONFIG_DIR / "weights" / name))
     except ConnectionError as error:
-        raise ConfigError(f"{name} cannot be downloaded. Fetch it elsewhere, and give its path as the base.") from error
+        raise ConfigError(
+            f"{name} cannot be downloaded. Fetch it elsewhere, and give its path as --base or expert.weights."
+        ) from error
 
 
 def write_untrained(architecture: str, classes: Sequence[str], path: Path) -> Path:
