@@ -2,6 +2,7 @@
 
 import queue
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -20,6 +21,7 @@ from cl_ray.training.lesson import ClassLesson
 
 MOST_RUNS = 32
 """Each run has a controller process on the driver's node."""
+WIND_DOWN_SECONDS = 15
 Outcomes = dict[str, Any]
 
 
@@ -54,15 +56,19 @@ class RayRunner(ExitStack):
         ended: queue.Queue[tuple[Job, Result | ClRayError]] = queue.Queue()
         outcomes: Outcomes = {}
         waiting, running = list(jobs), dict[str, tuple[Job, Share]]()
+        threads: list[threading.Thread] = []
+        self.callback(_wind_down, board, threads)
 
         def start(job: Job, share: Share) -> None:
             needs = {name: outcomes[need.key] for name, need in job.needs.items()}
             assignment = Assignment(
                 replace(job, needs={}), needs, store, share, self.resources.checkpoint_seconds, board
             )
-            threading.Thread(
+            thread = threading.Thread(
                 target=lambda: ended.put((job, see_through(assignment, self.resources.retries))), daemon=True
-            ).start()
+            )
+            thread.start()
+            threads.append(thread)
 
         with Display([job.name for job in jobs], self.progress) as display, closing(Curves(store, jobs)) as curves:
             changed = True
@@ -107,6 +113,14 @@ class RayRunner(ExitStack):
         else:
             has_room = len(alike) < max(2, sum(node.cpus for node in capacity.nodes))
         return share if not alike or (has_room and len(running) < MOST_RUNS) else None
+
+
+def _wind_down(board: Any, threads: list[threading.Thread]) -> None:
+    """After Ctrl-C, end the runs first: Ray may end the whole process if it shuts down under a thread that waits."""
+    board.call_off.remote()
+    deadline = time.monotonic() + WIND_DOWN_SECONDS
+    for thread in threads:
+        thread.join(max(0, deadline - time.monotonic()))
 
 
 def _some_inputs(job: Job) -> list[str]:

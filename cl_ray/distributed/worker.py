@@ -22,9 +22,15 @@ class Board:
     def __init__(self) -> None:
         self._progress: list[Progress] = []
         self._outcomes: dict[str, Result | str] = {}
+        self._wanted = True
 
-    def post(self, progress: list[Progress]) -> None:
+    def post(self, progress: list[Progress]) -> bool:
+        """Whether the driver still wants the work."""
         self._progress += progress
+        return self._wanted
+
+    def call_off(self) -> None:
+        self._wanted = False
 
     def take(self) -> list[Progress]:
         progress, self._progress = self._progress, []
@@ -60,7 +66,8 @@ def work(assignment: Assignment, rank: int = 0, run: str | None = None) -> None:
         nonlocal posted
         pending.append(progress)
         if time.monotonic() - posted > POST_SECONDS or progress.step == progress.total:
-            board.post.remote(pending.copy())
+            if not ray.get(board.post.remote(pending.copy())):
+                raise ClRayError("it was interrupted.")
             pending.clear()
             posted = time.monotonic()
 

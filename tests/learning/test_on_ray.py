@@ -84,7 +84,7 @@ def test_a_killed_worker_and_an_interrupted_command_both_resume(tmp_path, scenes
         assert cl_ray.describe(store)["domains"] == []
         children = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(signal.SIGINT)
-        assert "Traceback" not in process.communicate(timeout=120)[1]
+        assert all(line.startswith("day ") for line in process.communicate(timeout=120)[1].splitlines() if line)
     finally:
         process.kill()
     assert process.returncode == 130
