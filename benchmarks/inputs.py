@@ -8,25 +8,25 @@ import numpy as np
 import torch
 
 from benchmarks.options import CONFIG, IMAGE_SIZE, LARGE, MOST_DOMAINS
-from cl_ray import hardware
 from cl_ray.config import RouterSettings, load_config
+from cl_ray.core.hardware import Hardware
+from cl_ray.core.resizing import resize
 from cl_ray.data import list_images, read_image
-from cl_ray.learning.learn import Options, learn
+from cl_ray.engine.jobs import InProcess, Job, Session
+from cl_ray.learning.jobs import FitRouter
+from cl_ray.learning.learn import LearnOptions, learn
 from cl_ray.learning.planning import make_plan
-from cl_ray.resizing import resize
-from cl_ray.routers import fit_part
 from cl_ray.store import Network, Store
 from cl_ray.store.changes import publish
-from cl_ray.training.jobs import InProcess, Job, Session
 
 ODD_SIZES = ((641, 479), (1279, 721), (333, 517), (1920, 1080), (97, 61), (1001, 1001), (1242, 375))
 PART_FRAMES = 5
 
 
 def machine() -> str:
-    device = hardware.default_device()
-    name = torch.cuda.get_device_name() if device.type == "cuda" else f"{platform.machine()} CPU"
-    return f"{name}, {torch.get_num_threads()} threads, {hardware.training_dtype(device)}, torch {torch.__version__}"
+    hardware = Hardware.detect()
+    name = torch.cuda.get_device_name() if not hardware.is_cpu else f"{platform.machine()} CPU"
+    return f"{name}, {torch.get_num_threads()} threads, {hardware.dtype}, torch {torch.__version__}"
 
 
 def frames(folder: Path, count: int, *sizes: tuple[int, int]) -> list[np.ndarray]:
@@ -40,7 +40,7 @@ def camvid_store(options: Namespace) -> Path:
     store = options.store or options.work / "camvid"
     if not Store(store).exists():
         settings = {"store": store, "data_root": options.camvid, "train": {"steps": options.steps}}
-        learn(make_plan(load_config(CONFIG, (), settings)), InProcess(), Options())
+        learn(make_plan(load_config(CONFIG, (), settings)), InProcess(), LearnOptions())
     return store
 
 
@@ -55,7 +55,7 @@ def class_store(options: Namespace) -> Path:
             "train": {"steps": 5 * options.steps, "image_size": IMAGE_SIZE},
             "new_classes": {options.dataset: {"data": options.class_data}},
         }
-        learn(make_plan(load_config(config)), InProcess(), Options())
+        learn(make_plan(load_config(config)), InProcess(), LearnOptions())
     return store
 
 
@@ -74,8 +74,8 @@ def crowded_store(options: Namespace) -> Path:
             version = version.model_copy(update={"networks": (_large_expert(version.networks[0], store),)})
         store.create(manifest.model_copy(update={"entries": {}, "revision": 1}))
         for number in range(MOST_DOMAINS):
-            session = Session(store, Job("part", "", "", {}))
-            part = fit_part(session, manifest.router, images[number : number + PART_FRAMES], RouterSettings())["part"]
+            work = FitRouter(manifest.router, images[number : number + PART_FRAMES], RouterSettings())
+            part = work.run(Session(store, Job("part", "", work)), {})["part"]
             publish(store, version.model_copy(update={"name": f"drive {number}", "router_part": part}), None)
     return Path(store.location)
 
@@ -92,7 +92,7 @@ def with_domains(crowded: Path, count: int) -> str:
 
 
 def _large_expert(like: Network, store: Store) -> Network:
-    from cl_ray.experts.segmentation.network import Segmenter
+    from cl_ray.models.smp.network import Segmenter
 
     architecture = {**like.architecture, "arch": "deeplabv3", "encoder": "tu-resnet101"}
     preprocessing = {**like.preprocessing, "long_side": max(LARGE)}

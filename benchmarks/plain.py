@@ -20,7 +20,7 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
-from cl_ray.hub import cached_first
+from cl_ray.core.pretrained import cached_first
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 CLASSES, BATCH, CROP = 11, 8, (192, 256)

@@ -11,20 +11,19 @@ import cl_ray
 from benchmarks.inputs import frames, with_domains
 from benchmarks.measuring import Side, timed
 from benchmarks.options import FEW_DOMAINS, LARGE, MOST_DOMAINS
-from cl_ray.hardware import default_device
-from cl_ray.routers.autoencoder import STRIDE, Autoencoder
+from cl_ray.core.hardware import Hardware
+from cl_ray.models.routers.autoencoder import STRIDE, Autoencoder
 
 
 def paper_router(domains: int) -> Callable[[np.ndarray], int]:
     """Untrained, which changes nothing about its time."""
-    autoencoders = [Autoencoder().layers.to(default_device()).eval() for _ in range(domains)]
+    device = Hardware.detect().device
+    autoencoders = [Autoencoder().layers.to(device).eval() for _ in range(domains)]
 
     @torch.inference_mode()
     def route(frame: np.ndarray) -> int:
         height, width = (side // STRIDE * STRIDE for side in frame.shape[:2])
-        image = (
-            torch.from_numpy(frame).to(default_device()).permute(2, 0, 1)[None, :, :height, :width].contiguous() / 255
-        )
+        image = torch.from_numpy(frame).to(device).permute(2, 0, 1)[None, :, :height, :width].contiguous() / 255
         return int(torch.stack([torch.nn.functional.mse_loss(each(image), image) for each in autoencoders]).argmin())
 
     return route

@@ -12,9 +12,9 @@ from benchmarks.measuring import Side, timed
 from benchmarks.options import FEW_DOMAINS, LARGE
 from cl_ray.config import DataSpec
 from cl_ray.data import open_dataset
-from cl_ray.evaluation.scoring import score_expert
+from cl_ray.data.examples import Split
+from cl_ray.models.scoring import score_expert
 from cl_ray.store import Store
-from cl_ray.training.lesson import Split
 
 USUAL = "route and segment a CamVid frame"
 

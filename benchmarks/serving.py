@@ -28,10 +28,10 @@ from cl_ray.cli.console import print_table
 from cl_ray.config import load_config
 from cl_ray.config.serve import ServeSettings
 from cl_ray.data.scenes import CLASSES, generate_scene, write_scenes
-from cl_ray.learning.learn import Options, learn
+from cl_ray.engine.jobs import InProcess
+from cl_ray.learning.learn import LearnOptions, learn
 from cl_ray.learning.planning import make_plan
 from cl_ray.serving.server import running
-from cl_ray.training.jobs import InProcess
 
 PARTS = ("latency", "throughput", "overload")
 SIZE, CLIENTS, FRAMES, OVERLOAD = (480, 360), 16, 40, 10
@@ -171,7 +171,7 @@ def generated_store(folder: Path) -> str:
         write_scenes(domain["data"], name, train=8, val=1, size=SIZE)
     train = {"steps": 1, "batch_size": 2, "image_size": 64}
     config = load_config({"store": folder / "store", "classes": CLASSES, "train": train, "domains": domains})
-    learn(make_plan(config), InProcess(), Options())
+    learn(make_plan(config), InProcess(), LearnOptions())
     return config.store
 
 

@@ -16,11 +16,11 @@ import yaml
 from benchmarks.measuring import Side
 from benchmarks.options import IMAGE_SIZE
 from cl_ray.config import DataSpec
+from cl_ray.core.results import Detection
 from cl_ray.data import open_dataset
-from cl_ray.evaluation.scoring import score_expert
-from cl_ray.experts.base import Expert
-from cl_ray.results import Detection
-from cl_ray.training.lesson import Split
+from cl_ray.data.examples import Split
+from cl_ray.models.base import Expert
+from cl_ray.models.scoring import score_expert
 
 THREADS = torch.get_num_threads()
 """Ultralytics leaves one core idle, which on a small machine would flatter the product."""
@@ -31,7 +31,7 @@ def load(weights: Path, work: Path) -> Any:
     for name in ("Arial.ttf", "Arial.Unicode.ttf"):  # Even offline, it would download these.
         shutil.copyfile(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), folder / name)
     os.environ["YOLO_CONFIG_DIR"] = str(folder.parent)
-    import cl_ray.experts.yolo  # noqa: F401
+    import cl_ray.models.yolo.offline  # noqa: F401
 
     # isort: split
     from ultralytics import YOLO, settings

@@ -22,15 +22,18 @@ def plain(options: Namespace) -> dict[str, Side]:
 
 def product(options: Namespace) -> dict[str, Side]:
     from cl_ray.config import load_config
+    from cl_ray.core.hardware import Hardware
+    from cl_ray.engine.jobs import Session, execute
     from cl_ray.learning.domains import plan_domain
     from cl_ray.learning.planning import empty_plan
-    from cl_ray.training.jobs import Session, execute
 
     train = {"steps": options.steps + WARM_UP}
     settings = {"store": options.work / "training", "data_root": options.camvid, "train": train}
     plan, ended = empty_plan(load_config(CONFIG, (), settings)), []
     job = plan_domain(plan, "day").jobs["expert"]
-    result = execute(Session(plan.store, job, lambda progress: ended.append(time.perf_counter())), {})
+    result = execute(
+        Session(plan.store, job, lambda progress: ended.append(time.perf_counter()), Hardware.detect()), {}
+    )
     side = _steps(ended)
     side.accuracy = result["metrics"]["miou"]
     return {WORK: side}

@@ -8,17 +8,17 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cl_ray.distributed.compare import compare as compare
+    from cl_ray.distributed.experiments import compare as compare
+    from cl_ray.distributed.experiments import tune as tune
     from cl_ray.distributed.learning import add_class as add_class
     from cl_ray.distributed.learning import add_domain as add_domain
     from cl_ray.distributed.learning import train as train
     from cl_ray.distributed.predict import predict as predict
-    from cl_ray.distributed.tune import tune as tune
-    from cl_ray.evaluation.evaluate import evaluate as evaluate
-    from cl_ray.exporting.export import export as export
     from cl_ray.inference.model import Model
-    from cl_ray.inference.sampling import sample as sample
     from cl_ray.serving.command import serve as serve
+    from cl_ray.tasks.evaluate import evaluate as evaluate
+    from cl_ray.tasks.export import export as export
+    from cl_ray.tasks.sample import sample as sample
 
     load = Model
 
@@ -31,25 +31,25 @@ _PUBLIC = {
     "train": "distributed.learning:train",
     "add_domain": "distributed.learning:add_domain",
     "add_class": "distributed.learning:add_class",
-    "tune": "distributed.tune:tune",
-    "evaluate": "evaluation.evaluate:evaluate",
-    "compare": "distributed.compare:compare",
+    "tune": "distributed.experiments:tune",
+    "evaluate": "tasks.evaluate:evaluate",
+    "compare": "distributed.experiments:compare",
     "predict": "distributed.predict:predict",
-    "sample": "inference.sampling:sample",
+    "sample": "tasks.sample:sample",
     "serve": "serving.command:serve",
-    "export": "exporting.export:export",
+    "export": "tasks.export:export",
     "describe": "store.listing:describe",
     "history": "store.listing:history",
     "promote": "store.changes:promote",
     "rollback": "store.changes:rollback",
     "remove": "store.changes:remove",
     "gc": "store.gc:gc",
-    "Detection": "results:Detection",
-    "Prediction": "results:Prediction",
-    "Route": "results:Route",
+    "Detection": "core.results:Detection",
+    "Prediction": "core.results:Prediction",
+    "Route": "core.results:Route",
     "Outcome": "learning.learn:Outcome",
     "LearningFailed": "learning.learn:LearningFailed",
-    "ClRayError": "errors:ClRayError",
+    "ClRayError": "core.errors:ClRayError",
 }
 __all__ = list(_PUBLIC)
 

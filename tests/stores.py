@@ -6,10 +6,10 @@ import pytest
 
 from cl_ray.config import load_config
 from cl_ray.data.scenes import CLASSES, write_scenes
-from cl_ray.learning.learn import Options, learn
+from cl_ray.engine.jobs import InProcess
+from cl_ray.learning.learn import LearnOptions, learn
 from cl_ray.learning.planning import make_plan
 from cl_ray.learning.requests import defaults_of
-from cl_ray.training.jobs import InProcess
 
 QUICK = {"classes": CLASSES, "train": {"steps": 2, "batch_size": 2, "image_size": 64}}
 
@@ -17,7 +17,7 @@ QUICK = {"classes": CLASSES, "train": {"steps": 2, "batch_size": 2, "image_size"
 def learn_here(config, *overrides, **options):
     """`cl_ray.train` without Ray. Gives the outcomes by name."""
     loaded = load_config(config, overrides)
-    options = Options(**options, defaults=defaults_of(loaded) if loaded.domains else None)
+    options = LearnOptions(**options, defaults=defaults_of(loaded) if loaded.domains else None)
     return {outcome.name: outcome for outcome in learn(make_plan(loaded), InProcess(), options)}
 
 
@@ -62,7 +62,7 @@ def store(tmp_path, segmentation_store):
 @pytest.fixture(scope="session")
 def yolo_checkpoint(tmp_path_factory):
     """An untrained YOLO11n that knows car and person."""
-    from cl_ray.experts.yolo.adoption import write_untrained
+    from cl_ray.models.yolo.adoption import write_untrained
 
     return write_untrained("yolo11n.yaml", ("car", "person"), tmp_path_factory.mktemp("yolo") / "base.pt")
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cl_ray.config import load_config
-from cl_ray.documents import MAX_YAML_BYTES, parse_yaml
-from cl_ray.errors import ConfigError
+from cl_ray.core.errors import ConfigError
+from cl_ray.io.documents import MAX_YAML_BYTES, parse_yaml
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 

@@ -1,12 +1,13 @@
 """The command line: arguments in, tables and progress out. Commands import the rest only when they run."""
 
 import sys
+from typing import Annotated
 
 import typer
 
 from cl_ray.cli import check, compare, demo, evaluate, export, learn, predict, sample, serve, store, submit, tune
 from cl_ray.cli.console import err
-from cl_ray.errors import ClRayError, redact
+from cl_ray.core.errors import ClRayError, redact
 
 COMMANDS = (
     demo.demo,
@@ -40,6 +41,23 @@ app = typer.Typer(
 for _command in COMMANDS:
     app.command(_command.__name__.strip("_").replace("_", "-"))(_command)
 app.add_typer(submit.jobs, name="jobs")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib import metadata
+
+        print(f"cl-ray {metadata.version('cl-ray')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

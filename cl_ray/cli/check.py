@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cl_ray.cli.console import Json, err, out, print_json, print_table
-from cl_ray.errors import ConfigError
+from cl_ray.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from cl_ray.data import Dataset, Report
@@ -23,10 +23,10 @@ def check(
     sheet: Annotated[Path | None, typer.Option(metavar="FILE", help="Save frames with their labels drawn.")] = None,
 ) -> None:
     """Count a dataset's images and labels, and list everything that is wrong with it."""
-    from cl_ray import files
     from cl_ray.config import parse_overrides, validate
     from cl_ray.config.data import CheckSpec
     from cl_ray.data import NoLabels, check_dataset, open_dataset
+    from cl_ray.io import files
 
     if sheet and sheet.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise ConfigError(f"--sheet {sheet} should end in .png or .jpg.")
@@ -85,7 +85,7 @@ def _save_sheet(dataset: "Dataset", path: Path) -> None:
     from PIL import Image
 
     from cl_ray.data.sheets import dataset_sheet
-    from cl_ray.files import explained
+    from cl_ray.io.files import explained
 
     with explained(str(path), "written"):
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -13,7 +13,7 @@ from cl_ray.cli.learn import print_outcomes
 def demo(folder: Annotated[Path, typer.Option("--out", help="Replaced at each run.")] = Path("runs/demo")) -> None:
     """Learn generated street scenes on an embedded Ray, and show that nothing is forgotten."""
     out.print("All scenes in this demo are generated. Its scores show how cl-ray works, not how well.\n")
-    from cl_ray.demo import Demo
+    from cl_ray.demo.scenario import Demo
     from cl_ray.distributed.runtime import connect
 
     show = Demo(folder)

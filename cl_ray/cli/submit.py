@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cl_ray.cli.console import Json, err, out, print_json, print_table
-from cl_ray.errors import ClRayError, choices
+from cl_ray.core.errors import ClRayError, choices
 
 if TYPE_CHECKING:
     from cl_ray.distributed.jobs import Jobs

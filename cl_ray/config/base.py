@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
 
-from cl_ray import files
+from cl_ray.io import files
 
 Task = Literal["segmentation", "detection"]
 

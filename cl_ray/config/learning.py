@@ -6,10 +6,10 @@ from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, Positiv
 
 from cl_ray.config.base import DataLocation, Settings, Weights
 from cl_ray.config.data import DataSpec
+from cl_ray.config.specialists import Depth, SpecialistSettings
 
 Side = Annotated[int, Field(ge=32, le=8192)]
 Share = Annotated[float, Field(ge=0, le=1)]
-Depth = Literal["head", "neck", "all"] | NonNegativeInt
 
 
 class ExpertSettings(Settings):
@@ -79,30 +79,6 @@ class RouterSettings(Settings):
     """An autoencoder stops here if its loss has not reached 0.002."""
 
 
-class BridgeSettings(Settings):
-    enabled: bool = True
-    """Feed the frozen head's features to the specialist."""
-    alpha: float = 0.5
-    """The starting value of the learnable residual scale."""
-    reduction: PositiveInt = 8
-    """The channel attention has this many times fewer hidden units than channels."""
-    kernel: Literal[1, 3, 5, 7, 9] = 7
-    """The spatial gate's kernel size."""
-    context: Literal["class", "box"] = "class"
-    """The tower of the frozen head that gives the context."""
-
-
-class SpecialistSettings(Settings):
-    depth: Literal["auto"] | Depth = "auto"
-    """Where the private copy of the base begins: `head`, `neck`, `all` or a layer's number."""
-    bridge: BridgeSettings = BridgeSettings()
-    arbitration: Literal["fitted", "veto", "none"] = "fitted"
-    """How the new class and the base's settle an overlap. `veto` is the ARC paper's rule."""
-    second_look: Annotated[float, Field(ge=0, le=0.5)] = 0.1
-    """For a class with look-alikes, a claim loses score if it looks less typical than all but this share of the
-    training objects. Higher gives fewer false alarms and less recall; 0 turns it off."""
-
-
 class Domain(DataSpec):
     init: str = "nearest"
     """What the expert starts from: `pretrained`, a domain's name, or the `nearest` expert already in the store."""
@@ -119,16 +95,3 @@ class NewClass(DataSpec):
     """Labelled data of the base's classes. It measures forgetting and is never trained on."""
     specialist: SpecialistSettings = SpecialistSettings()
     train: TrainSettings = TrainSettings()
-
-
-class Resources(Settings):
-    workers: PositiveInt = 1
-    """Workers per expert. More than one trains it with DDP."""
-    cpus: PositiveFloat | None = None
-    """CPUs per worker. Default: an equal share of the cluster."""
-    gpus: NonNegativeFloat | None = None
-    """GPUs per worker, such as 0.25. Default: an equal share, if there are any."""
-    retries: NonNegativeInt = 3
-    """Restarts from the checkpoint after a lost worker or node."""
-    checkpoint_seconds: NonNegativeFloat = 20
-    """The time between checkpoints."""

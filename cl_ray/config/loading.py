@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from cl_ray import files
 from cl_ray.config.base import Typed
 from cl_ray.config.root import Config, merge
-from cl_ray.documents import MAX_YAML_BYTES, parse_yaml
-from cl_ray.errors import ConfigError, choices
+from cl_ray.core.errors import ConfigError, choices
+from cl_ray.io import files
+from cl_ray.io.documents import MAX_YAML_BYTES, parse_yaml
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config
 _Model = TypeVar("_Model", bound=BaseModel)

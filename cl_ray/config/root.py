@@ -7,16 +7,10 @@ from pydantic import model_validator
 from cl_ray.config.base import Location, Name, Task
 from cl_ray.config.compare import CompareSettings
 from cl_ray.config.data import DataOptions
-from cl_ray.config.learning import (
-    Domain,
-    ExpertSettings,
-    NewClass,
-    Resources,
-    RouterSettings,
-    SpecialistSettings,
-    TrainSettings,
-)
+from cl_ray.config.learning import Domain, ExpertSettings, NewClass, RouterSettings, TrainSettings
+from cl_ray.config.resources import Resources
 from cl_ray.config.serve import ServeSettings
+from cl_ray.config.specialists import SpecialistSettings
 from cl_ray.config.tune import TuneSettings
 
 _Entry = TypeVar("_Entry", Domain, NewClass)

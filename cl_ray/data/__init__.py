@@ -10,7 +10,7 @@ from cl_ray.data.opening import NoLabels, open_dataset
 from cl_ray.data.report import Report
 from cl_ray.data.splitting import hold_out
 from cl_ray.data.tree import list_images
-from cl_ray.files import TooLarge
+from cl_ray.io.files import TooLarge
 
 __all__ = [
     "IGNORE",

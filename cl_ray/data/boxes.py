@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cl_ray.core.errors import DataError
 from cl_ray.data.images import Header
-from cl_ray.errors import DataError
 
 Row = tuple[float, float, float, float, int, bool, bool]
 """x1, y1, x2, y2, the dataset's own class index, crowd, difficult."""

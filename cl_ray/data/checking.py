@@ -12,13 +12,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cl_ray import files
+from cl_ray.core.errors import DataError, redact
 from cl_ray.data.dataset import Dataset, Problem, Sample
 from cl_ray.data.images import MAX_FILE_BYTES, Header
 from cl_ray.data.likeness import glance, look_alikes
 from cl_ray.data.masks import IGNORE
 from cl_ray.data.report import Report
-from cl_ray.errors import DataError
+from cl_ray.io import files
 
 _BATCH = 256
 
@@ -83,7 +83,7 @@ def _inspect_all(dataset: Dataset, samples: list[Sample]) -> Iterator[_Findings]
 
 
 def _inspect(dataset: Dataset, sample: Sample) -> _Findings:
-    found, name = _Findings(), files.redact(sample.image)
+    found, name = _Findings(), redact(sample.image)
     try:
         content = files.read_bytes(sample.image, MAX_FILE_BYTES)
         found.thumbnail, header = glance(content, name)
@@ -111,7 +111,7 @@ def _inspect_label(dataset: Dataset, sample: Sample, header: Header, found: _Fin
 
 
 def _absent_classes(dataset: Dataset, totals: dict[str, int]) -> list[Problem]:
-    where = files.redact(dataset.location)
+    where = redact(dataset.location)
     if not any(totals.values()):
         return [Problem(where, f"{where} has no label of any of its classes, so there is nothing to learn or score.")]
     absent = [name for name, total in totals.items() if not total]

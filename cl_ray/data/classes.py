@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from cl_ray.config import DataOptions
-from cl_ray.errors import DataError, choices
+from cl_ray.core.errors import DataError, choices
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from typing import Protocol
 
 import numpy as np
 
-from cl_ray import files
 from cl_ray.config import Task
+from cl_ray.core.errors import DataError, redact
 from cl_ray.data.boxes import Boxes, Drawn, settle
 from cl_ray.data.images import MAX_FILE_BYTES, Header, read_header, upright
 from cl_ray.data.tree import SPLITS
-from cl_ray.errors import DataError
+from cl_ray.io import files
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +26,7 @@ class Sample:
 
     @property
     def label_name(self) -> str:
-        return files.redact(self.label if isinstance(self.label, str) else self.image)
+        return redact(self.label if isinstance(self.label, str) else self.image)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +41,7 @@ class Problem:
 
     @classmethod
     def counted(cls, file: str, kind: str, detail: str) -> "Problem":
-        return cls(files.redact(file), files.redact(f"{file} {detail}."), False, kind)
+        return cls(redact(file), redact(f"{file} {detail}."), False, kind)
 
 
 class MaskDecoder(Protocol):

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from cl_ray import files
+from cl_ray.core.errors import DataError, redact
 from cl_ray.data.images import MAX_PIXELS, read_image
 from cl_ray.data.tree import is_image
-from cl_ray.errors import DataError
+from cl_ray.io import files
 
 SILENCE_SECONDS = 20
 """A stream that sends nothing for this long has failed."""
@@ -34,7 +34,7 @@ class Frame(NamedTuple):
 
     @property
     def name(self) -> str:
-        return files.redact(self.source) + ("" if self.time is None else f" frame {self.number}")
+        return redact(self.source) + ("" if self.time is None else f" frame {self.number}")
 
 
 def is_stream(location: str) -> bool:

@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from cl_ray import files
-from cl_ray.errors import DataError
-from cl_ray.files import TooLarge
+from cl_ray.core.errors import DataError
+from cl_ray.io import files
+from cl_ray.io.files import TooLarge
 
 MAX_PIXELS = 64_000_000
 MAX_FILE_BYTES = 256 * 2**20

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from cl_ray.core.errors import DataError
 from cl_ray.data.classes import ClassMap
 from cl_ray.data.images import as_rgb, opened, upright
-from cl_ray.errors import DataError
 
 IGNORE = 255
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cl_ray.config import DataSpec, Task
+from cl_ray.core.errors import DataError, choices
 from cl_ray.data.dataset import Dataset
 from cl_ray.data.formats import FORMATS
 from cl_ray.data.report import raise_errors
 from cl_ray.data.tree import SPLITS, Tree, natural
-from cl_ray.errors import DataError, choices
 
 
 class NoLabels(DataError):

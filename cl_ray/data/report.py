@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from cl_ray.config import Task
+from cl_ray.core.errors import DataError
 from cl_ray.data.dataset import Problem
-from cl_ray.errors import DataError
 
 _LISTED = 5
 

@@ -5,11 +5,11 @@ import posixpath
 import cv2
 import numpy as np
 
+from cl_ray.core.errors import DataError
 from cl_ray.data.dataset import Dataset, Sample
 from cl_ray.data.drawing import contact_sheet, draw_boxes, draw_mask
 from cl_ray.data.images import read_image
 from cl_ray.data.masks import IGNORE
-from cl_ray.errors import DataError
 
 _COLUMNS, _ROWS, _WIDTH = 4, 2, 400
 

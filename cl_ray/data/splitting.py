@@ -5,11 +5,13 @@ import re
 import statistics
 from collections.abc import Sequence
 
-from cl_ray import files
+import numpy as np
+
+from cl_ray.core.errors import DataError
 from cl_ray.data.dataset import Sample
 from cl_ray.data.images import MAX_FILE_BYTES
 from cl_ray.data.likeness import distance, glance
-from cl_ray.errors import DataError
+from cl_ray.io import files
 
 _ROBOFLOW_COPY = re.compile(r"\.rf\.\w+\.\w+$")
 _MAX_BLOCKS = 4
@@ -61,3 +63,8 @@ def _is_footage(samples: Sequence[Sample]) -> bool:
 
 def _thumbnail(sample: Sample) -> bytes:
     return glance(files.read_bytes(sample.image, MAX_FILE_BYTES), sample.image)[0]
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """Up to `most` evenly spaced indices below `count`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

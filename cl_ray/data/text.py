@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from cl_ray import files
+from cl_ray.core.errors import DataError
 from cl_ray.data.classes import class_name
 from cl_ray.data.images import MAX_FILE_BYTES
 from cl_ray.data.tree import Tree
-from cl_ray.errors import DataError
+from cl_ray.io import files
 
 MAX_JSON_BYTES = 2**30
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "class_names.txt")

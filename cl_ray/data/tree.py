@@ -8,8 +8,8 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cl_ray import archives, files
-from cl_ray.errors import DataError
+from cl_ray.core.errors import DataError, redact
+from cl_ray.io import archives, files
 
 SPLITS = ("train", "val", "test")
 SPLIT_WORDS = {
@@ -45,7 +45,7 @@ class Tree:
         return cls(location, [path for path in files.walk(location) if not _JUNK.search(path)], focus)
 
     def __str__(self) -> str:
-        return files.redact(self.root.removesuffix("!"))
+        return redact(self.root.removesuffix("!"))
 
     @functools.cached_property
     def images(self) -> list[str]:
@@ -63,7 +63,7 @@ class Tree:
 
     def name(self, path: str) -> str:
         """How a message names a file."""
-        return files.redact(self.locate(path))
+        return redact(self.locate(path))
 
 
 def list_images(location: str | os.PathLike[str]) -> list[str]:

@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeVar
 import cv2
 import numpy as np
 
+from cl_ray.core.errors import DataError
 from cl_ray.data.frames import Frame, is_stream, is_video, read_frames
 from cl_ray.data.tree import is_image, list_files
-from cl_ray.errors import DataError
 
 CANDIDATES = 4
 """Frames looked at for each one wanted, where there is no need to see them all."""

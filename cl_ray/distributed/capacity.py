@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from cl_ray.config import Resources
-from cl_ray.errors import ConfigError
+from cl_ray.core.errors import ConfigError
 
 MOST_THREADS = 16
 """Beyond this, a small network trains no faster."""

@@ -15,10 +15,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from cl_ray import files
+from cl_ray.core.errors import ClRayError, redact
 from cl_ray.distributed.runtime import environment, job_environment
 from cl_ray.distributed.submission import RESULT, Request
-from cl_ray.errors import ClRayError
 
 STOP_SECONDS = 30
 """A stopped job has this long to finish its files."""
@@ -57,7 +56,7 @@ class Jobs:
                     entrypoint=f"{path}python -m cl_ray jobs run",
                     submission_id=f"{command[0]}-{uuid.uuid4().hex[:8]}",
                     runtime_env={**runtime, "working_dir": upload},
-                    metadata={"command": shlex.join(map(files.redact, command))},
+                    metadata={"command": shlex.join(map(redact, command))},
                 )
 
     def status(self, job: str | None = None) -> list[dict[str, Any]]:
@@ -70,9 +69,9 @@ class Jobs:
                 "status": info.status.value.lower(),
                 "exit_code": info.driver_exit_code,
                 "started": datetime.fromtimestamp(info.start_time / 1000, UTC).isoformat(timespec="seconds"),
-                "command": (info.metadata or {}).get("command") or files.redact(info.entrypoint),
+                "command": (info.metadata or {}).get("command") or redact(info.entrypoint),
                 # When the command itself failed, its log says why.
-                "message": files.redact(info.message or "") if info.driver_exit_code is None else "",
+                "message": redact(info.message or "") if info.driver_exit_code is None else "",
             }
             for info in sorted(found, key=lambda info: info.start_time)
             if info.submission_id

@@ -6,11 +6,11 @@ from typing import Any
 
 from cl_ray.config import Config, ConfigSource, load_config, parse_overrides
 from cl_ray.distributed.train import RayRunner
-from cl_ray.learning.learn import Options, Outcome, learn
+from cl_ray.engine.display import waiting_for
+from cl_ray.learning.learn import LearnOptions, Outcome, learn
 from cl_ray.learning.planning import make_plan
 from cl_ray.learning.requests import class_config, defaults_of, domain_config
 from cl_ray.store import StoreLocation
-from cl_ray.training.display import waiting_for
 
 Path = str | os.PathLike[str]
 
@@ -25,10 +25,31 @@ def train(
     progress: bool = True,
     **settings: Any,
 ) -> list[Outcome]:
-    """Learn what is new or changed in a config, and skip the rest. Raises LearningFailed if any of it failed."""
+    """Learn what is new or changed in a config, and skip the rest.
+
+    Args:
+        config: A YAML file, or the same settings as a dict.
+        *overrides: Settings as text, such as "train.steps=300".
+        address: A Ray cluster's HOST:PORT. Default: RAY_ADDRESS, or a Ray that lives as long as the call.
+        dry_run: Only say what would be learned, and why.
+        stage: Keep the result out of service until `promote`.
+        force: Publish even what would stay staged, or was rolled back.
+        progress: Show progress on standard error.
+        **settings: Settings as keywords, such as `train={"steps": 300}`.
+
+    Returns:
+        One outcome for each domain and class: its status, its version and its scores.
+
+    Raises:
+        LearningFailed: Some names failed. The others are published all the same.
+
+    Example:
+        >>> domains = {"day": {"data": "data/day"}, "night": {"data": "data/night"}}
+        >>> cl_ray.train({"store": "runs/roads", "classes": ["road", "sky"], "domains": domains})
+    """
     loaded = load_config(config, overrides, settings)
     defaults = defaults_of(loaded) if loaded.domains else None
-    return _learn(loaded, address, progress, Options(dry_run, stage, force, defaults))
+    return _learn(loaded, address, progress, LearnOptions(dry_run, stage, force, defaults))
 
 
 def add_domain(
@@ -44,11 +65,32 @@ def add_domain(
     progress: bool = True,
     **settings: Any,
 ) -> Outcome:
-    """Learn one condition, with the store's settings as defaults. `expert` is a model to adopt, or expert settings."""
+    """Learn one driving condition from its own data, with the store's settings as defaults.
+
+    Args:
+        store: The store's folder or URI. It is created if it does not exist.
+        name: The condition's name, such as "night".
+        data: Labelled frames: a folder, a zip file or a URI.
+        *overrides: Settings as text, such as "train.steps=300".
+        expert: A finished model to adopt in place of training one, or expert settings as a dict.
+        address: A Ray cluster's HOST:PORT. Default: RAY_ADDRESS, or a Ray that lives as long as the call.
+        dry_run: Only say what would be learned, and why.
+        stage: Keep the result out of service until `promote`.
+        force: Publish even what would stay staged, or was rolled back.
+        progress: Show progress on standard error.
+        **settings: Settings as keywords, such as `train={"steps": 300}`.
+
+    Returns:
+        The domain's status, its version and its scores.
+
+    Example:
+        >>> cl_ray.add_domain("runs/roads", "night", "data/night").status
+        'published'
+    """
     if expert is not None:
         settings["expert" if isinstance(expert, Mapping) else "adopt"] = expert
     config, defaults = domain_config(store, name, parse_overrides(overrides, {**settings, "data": data}))
-    return _learn(config, address, progress, Options(dry_run, stage, force, defaults))[-1]
+    return _learn(config, address, progress, LearnOptions(dry_run, stage, force, defaults))[-1]
 
 
 def add_class(
@@ -66,14 +108,36 @@ def add_class(
     progress: bool = True,
     **settings: Any,
 ) -> Outcome:
-    """Add a class to the store's frozen detectors, or to `base` if it has none."""
+    """Add a class to a store, from data that labels it.
+
+    Args:
+        store: The store's folder or URI. It is created if it does not exist.
+        name: The class's name, such as "ambulance".
+        data: Frames in which the class is labelled: a folder, a zip file or a URI.
+        *overrides: Settings as text, such as "train.steps=300".
+        base: The YOLO checkpoint to add the class to. Default: the store's, or yolo11n.pt.
+        negatives: Ordinary, unlabelled frames or video from your cameras.
+        base_data: Labelled data of the base's classes, to measure forgetting. It is never trained on.
+        address: A Ray cluster's HOST:PORT. Default: RAY_ADDRESS, or a Ray that lives as long as the call.
+        dry_run: Only say what would be learned, and why.
+        stage: Keep the result out of service until `promote`.
+        force: Publish even what would stay staged, or was rolled back.
+        progress: Show progress on standard error.
+        **settings: Settings as keywords, such as `train={"steps": 300}`.
+
+    Returns:
+        The class's status, its version and its scores.
+
+    Example:
+        >>> cl_ray.add_class("runs/traffic", "ambulance", "data/ambulance", negatives="footage").metrics["recall"]
+    """
     if base is not None:
         settings["expert"] = {**settings.get("expert", {}), "weights": base}
     given = parse_overrides(overrides, {**settings, "data": data, "negatives": negatives, "base_data": base_data})
-    return _learn(class_config(store, name, given), address, progress, Options(dry_run, stage, force))[-1]
+    return _learn(class_config(store, name, given), address, progress, LearnOptions(dry_run, stage, force))[-1]
 
 
-def _learn(config: Config, address: str | None, progress: bool, options: Options) -> list[Outcome]:
+def _learn(config: Config, address: str | None, progress: bool, options: LearnOptions) -> list[Outcome]:
     with waiting_for("Checking the data", progress):
         plan = make_plan(config)
     with RayRunner(address, config.resources, progress) as runner:

@@ -7,17 +7,17 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from cl_ray import files
 from cl_ray.config import Resources, validate
+from cl_ray.core.errors import ClRayError
 from cl_ray.data.frames import is_stream
 from cl_ray.distributed.capacity import Capacity, Share
 from cl_ray.distributed.runtime import connect
 from cl_ray.distributed.visibility import require_shared
-from cl_ray.errors import ClRayError
-from cl_ray.inference.batch import Advance, Run, Summary
-from cl_ray.inference.inputs import Input, Options
-from cl_ray.inference.outputs import Outputs
+from cl_ray.io import files
 from cl_ray.store import Store, StoreLocation
+from cl_ray.tasks.predict.batch import Advance, Run, Summary
+from cl_ray.tasks.predict.inputs import Input, PredictOptions
+from cl_ray.tasks.predict.outputs import Outputs
 
 LARGE = 512
 """Frames. Fewer are done before Ray's workers would have loaded the model."""
@@ -36,11 +36,25 @@ def predict(
     progress: bool = True,
     **options: Any,
 ) -> Summary:
-    """Predict an image, a video, a stream or a folder into `out`. A rerun does only what is left.
+    """Predict an image, a video, a stream or a folder into a table. A rerun does only what is left.
 
-    `options` are those of `inference.inputs.Options`. Ray is used for an `address` or a large input, unless `ray` says.
+    Args:
+        store: The store's folder or URI.
+        source: A file, a folder, a zip file, a URI or a stream's URL.
+        out: A folder or URI for predictions.parquet, and for any masks, pictures and videos.
+        coco: Also write the boxes as coco.json.
+        address: A Ray cluster to run on.
+        ray: Whether to use Ray Data. Default: for an `address` or a large input.
+        progress: Show progress on standard error.
+        **options: Those of `cl-ray predict`, such as `pictures=True`, `track=True` or `confidence=0.5`.
+
+    Returns:
+        The table's location, and counts of files, frames, domains and errors.
+
+    Example:
+        >>> cl_ray.predict("runs/traffic", "crossing.mp4", out="predictions", track=True).frames
     """
-    run = Run(store, source, Outputs(files.locate(out)), validate(Options, options), coco)
+    run = Run(store, source, Outputs(files.locate(out)), validate(PredictOptions, options), coco)
     if is_stream(run.source) and (ray or address):
         raise ClRayError("A stream is predicted in this process. To run that on a cluster, use `cl-ray submit`.")
 
@@ -55,13 +69,13 @@ def predict(
 class Predictor:
     """Reads, routes, batches by expert and writes, all in one actor: pixels never cross the object store."""
 
-    def __init__(self, store: str, outputs: Outputs, options: Options, share: Share) -> None:
+    def __init__(self, store: str, outputs: Outputs, options: PredictOptions, share: Share) -> None:
         self.arguments, self.share = (store, outputs, options), share
         self.pipeline: Any = None
 
     def __call__(self, item: dict[str, Any]) -> dict[str, Any]:
         from cl_ray.distributed.worker import claim_hardware
-        from cl_ray.inference.pipeline import Pipeline
+        from cl_ray.tasks.predict.pipeline import Pipeline
 
         frames: list[int] = []
         try:

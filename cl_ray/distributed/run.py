@@ -10,11 +10,11 @@ import ray
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 from ray.train import FailureConfig, RunConfig, ScalingConfig, get_context
 
-from cl_ray import files
+from cl_ray.core.errors import ClRayError
 from cl_ray.distributed.capacity import Capacity
 from cl_ray.distributed.worker import Assignment, work
-from cl_ray.errors import ClRayError
-from cl_ray.training.jobs import Result
+from cl_ray.engine.jobs import Result
+from cl_ray.io import files
 
 LIGHT_JOB_BYTES = 2**28
 STRANDED_SECONDS = 300
@@ -22,7 +22,7 @@ STRANDED_SECONDS = 300
 _RESUMES = "A rerun resumes from the checkpoint."
 
 
-def see_through(assignment: Assignment, retries: int) -> Result | ClRayError:
+def run_job(assignment: Assignment, retries: int) -> Result | ClRayError:
     ended: queue.Queue[Result | str] = queue.Queue()
     threading.Thread(target=lambda: ended.put(_fit(assignment, retries)), daemon=True).start()
     had_room = time.monotonic()
@@ -41,7 +41,7 @@ def _fit(assignment: Assignment, retries: int) -> Result | str:
     """What the workers posted, or else Ray's reason that they did not."""
     failure = "It ended without a result."
     try:
-        if assignment.job.trains:
+        if assignment.job.work.steps:
             _trainer(assignment, retries).fit()
         else:
             ray.get(
@@ -51,7 +51,7 @@ def _fit(assignment: Assignment, retries: int) -> Result | str:
         failure = (str(error).strip() or repr(error)).splitlines()[-1]
     if not ray.is_initialized():
         return "it was interrupted."
-    return ray.get(assignment.board.outcome.remote(assignment.job.key)) or f"{failure} {_RESUMES}"
+    return ray.get(assignment.mailbox.outcome.remote(assignment.job.key)) or f"{failure} {_RESUMES}"
 
 
 def _trainer(assignment: Assignment, retries: int) -> Any:

@@ -12,10 +12,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import cl_ray
-from cl_ray.errors import ClRayError
+from cl_ray.core.errors import ClRayError
 
 TOKEN = ".ray/auth_token"
 EMBEDDED = {
@@ -120,6 +119,12 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Ray has no switch for its nodes' notices, and prints them on standard output, among our results."""
-    with warnings.catch_warnings(), mock.patch("ray._private.worker.print_to_stdstream", lambda *_, **__: None):
-        warnings.filterwarnings("ignore", module="ray")
-        yield
+    from ray._private import worker
+
+    print_notice, worker.print_to_stdstream = worker.print_to_stdstream, lambda *_, **__: None
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="ray")
+            yield
+    finally:
+        worker.print_to_stdstream = print_notice

@@ -14,12 +14,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from cl_ray import archives, files
 from cl_ray.config import Config, load_config, parse_overrides
+from cl_ray.core.errors import ClRayError
 from cl_ray.data.frames import is_stream
 from cl_ray.distributed.runtime import connect
 from cl_ray.distributed.visibility import nearest_folder, require_here, require_shared
-from cl_ray.errors import ClRayError
+from cl_ray.io import archives, files
 from cl_ray.store import Store
 
 REQUEST, CONFIG = "request.json", "config.yaml"

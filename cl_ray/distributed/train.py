@@ -9,15 +9,14 @@ from dataclasses import replace
 from typing import Any, Self
 
 from cl_ray.config import Resources
+from cl_ray.core.errors import ClRayError
 from cl_ray.distributed.capacity import Capacity, Share
 from cl_ray.distributed.runtime import connect
 from cl_ray.distributed.visibility import require_shared
-from cl_ray.errors import ClRayError
+from cl_ray.engine.curves import Curves
+from cl_ray.engine.display import Display, waiting_for
+from cl_ray.engine.jobs import Job, Result, blocked, saved_result
 from cl_ray.store import Store
-from cl_ray.training.curves import Curves
-from cl_ray.training.display import Display, waiting_for
-from cl_ray.training.jobs import Job, Result, blocked, saved_result
-from cl_ray.training.lesson import ClassLesson
 
 MOST_RUNS = 32
 """Each run has a controller process on the driver's node."""
@@ -40,32 +39,32 @@ class RayRunner(ExitStack):
             with waiting_for("Connecting to Ray", self.progress):
                 self.enter_context(connect(self.address))
             Capacity.of_cluster().require(self.resources)
-            require_shared(read=[location for job in jobs for location in _some_inputs(job)])
+            require_shared(read=[each for job in jobs for each in job.work.inputs() if isinstance(each, str)])
 
     def run(self, jobs: Sequence[Job], store: Store) -> Iterator[tuple[Job, Result | ClRayError]]:
         if not jobs:
             return
         import ray
 
-        from cl_ray.distributed.run import see_through
-        from cl_ray.distributed.worker import Assignment, Board
+        from cl_ray.distributed.run import run_job
+        from cl_ray.distributed.worker import Assignment, Mailbox
 
         require_shared(written=[store.location])
         here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-        board = Board.options(label_selector=here).remote()  # type: ignore[attr-defined]
+        mailbox = Mailbox.options(label_selector=here).remote()  # type: ignore[attr-defined]
         ended: queue.Queue[tuple[Job, Result | ClRayError]] = queue.Queue()
         outcomes: Outcomes = {}
         waiting, running = list(jobs), dict[str, tuple[Job, Share]]()
         threads: list[threading.Thread] = []
-        self.callback(_wind_down, board, threads)
+        self.callback(_wind_down, mailbox, threads)
 
         def start(job: Job, share: Share) -> None:
             needs = {name: outcomes[need.key] for name, need in job.needs.items()}
             assignment = Assignment(
-                replace(job, needs={}), needs, store, share, self.resources.checkpoint_seconds, board
+                replace(job, needs={}), needs, store, share, self.resources.checkpoint_seconds, mailbox
             )
             thread = threading.Thread(
-                target=lambda: ended.put((job, see_through(assignment, self.resources.retries))), daemon=True
+                target=lambda: ended.put((job, run_job(assignment, self.resources.retries))), daemon=True
             )
             thread.start()
             threads.append(thread)
@@ -89,7 +88,7 @@ class RayRunner(ExitStack):
                     changed = True
                 except queue.Empty:
                     changed = False
-                for progress in ray.get(board.take.remote()):
+                for progress in ray.get(mailbox.take.remote()):
                     display.update(progress)
                     curves.add(progress)
                 if changed:
@@ -105,9 +104,11 @@ class RayRunner(ExitStack):
     def _grant(self, job: Job, ready: list[Job], running: list[tuple[Job, Share]]) -> Share | None:
         """Jobs queue here and not in Ray, so that the last ones get the cores that the first have left."""
         capacity, active = Capacity.of_cluster(), [*ready, *(other for other, _ in running)]
-        share = capacity.share(self.resources, sum(other.heavy for other in active), len(active), heavy=job.heavy)
-        alike = [held for other, held in running if other.heavy == job.heavy]
-        if job.heavy:
+        share = capacity.share(
+            self.resources, sum(other.work.heavy for other in active), len(active), heavy=job.work.heavy
+        )
+        alike = [held for other, held in running if other.work.heavy == job.work.heavy]
+        if job.work.heavy:
             taken = sum(held.cpus * held.workers for held in alike) / (share.cpus * share.workers)
             has_room = taken + 1 <= capacity.room(share)
         else:
@@ -115,17 +116,9 @@ class RayRunner(ExitStack):
         return share if not alike or (has_room and len(running) < MOST_RUNS) else None
 
 
-def _wind_down(board: Any, threads: list[threading.Thread]) -> None:
+def _wind_down(mailbox: Any, threads: list[threading.Thread]) -> None:
     """After Ctrl-C, end the runs first: Ray may end the whole process if it shuts down under a thread that waits."""
-    board.call_off.remote()
+    mailbox.cancel.remote()
     deadline = time.monotonic() + WIND_DOWN_SECONDS
     for thread in threads:
         thread.join(max(0, deadline - time.monotonic()))
-
-
-def _some_inputs(job: Job) -> list[str]:
-    """One file from each place that the job reads."""
-    inputs = list(job.arguments.get("images", ())[:1])
-    if isinstance(lesson := job.arguments.get("lesson"), ClassLesson):
-        inputs += [lesson.train.examples[0].image, lesson.negatives]
-    return [location for location in inputs if isinstance(location, str)]

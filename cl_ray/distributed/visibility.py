@@ -5,8 +5,8 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 
-from cl_ray import archives, files
-from cl_ray.errors import ClRayError, DataError
+from cl_ray.core.errors import ClRayError, DataError, redact
+from cl_ray.io import archives, files
 
 REMEDY = "Put it on a filesystem that all nodes mount at the same path, or at a URI such as s3://bucket/folder."
 
@@ -34,14 +34,14 @@ def require_shared(read: Iterable[str] = (), written: Iterable[str] = ()) -> Non
             while not ray.wait([answer], timeout=1)[0] and _is_alive(node["NodeID"]):
                 pass
             for sign, cause in ray.get(answer).items() if _is_alive(node["NodeID"]) else ():
-                raise ClRayError(f"Node {node['NodeManagerHostname']} cannot see {files.redact(signs[sign])}. {cause}")
+                raise ClRayError(f"Node {node['NodeManagerHostname']} cannot see {redact(signs[sign])}. {cause}")
 
 
 def require_here(locations: Sequence[str]) -> None:
     """For a submitted job: `locations` exist on the machine that it came from."""
     for location in locations:
         if not files.exists(location):
-            raise ClRayError(f"The cluster cannot see {files.redact(location)}. {REMEDY}")
+            raise ClRayError(f"The cluster cannot see {redact(location)}. {REMEDY}")
 
 
 def nearest_folder(location: str) -> str:

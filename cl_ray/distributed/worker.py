@@ -1,4 +1,4 @@
-"""What runs inside a Ray worker, and the board on which it posts for the driver."""
+"""What runs inside a Ray worker, and the mailbox on which it posts for the driver."""
 
 import math
 import os
@@ -9,16 +9,17 @@ from typing import Any
 
 import ray
 
+from cl_ray.core.errors import ClRayError
+from cl_ray.core.hardware import Hardware
 from cl_ray.distributed.capacity import Share
-from cl_ray.errors import ClRayError
+from cl_ray.engine.jobs import Job, Progress, Result, Session, attempt
 from cl_ray.store import Store
-from cl_ray.training.jobs import Job, Progress, Result, Session, attempt
 
 POST_SECONDS = 0.5
 
 
 @ray.remote(num_cpus=0)
-class Board:
+class Mailbox:
     def __init__(self) -> None:
         self._progress: list[Progress] = []
         self._outcomes: dict[str, Result | str] = {}
@@ -29,7 +30,7 @@ class Board:
         self._progress += progress
         return self._wanted
 
-    def call_off(self) -> None:
+    def cancel(self) -> None:
         self._wanted = False
 
     def take(self) -> list[Progress]:
@@ -50,15 +51,15 @@ class Assignment:
     store: Store
     share: Share
     checkpoint_seconds: float
-    board: Any
+    mailbox: Any
 
 
 def work(assignment: Assignment, rank: int = 0, run: str | None = None) -> None:
     """A job's own failure is posted, not raised: Ray's restarts are for lost workers, and would only repeat it."""
-    board, workers = assignment.board, assignment.share.workers
-    if workers > 1 and ray.get(board.outcome.remote(assignment.job.key)):
+    mailbox, workers = assignment.mailbox, assignment.share.workers
+    if workers > 1 and ray.get(mailbox.outcome.remote(assignment.job.key)):
         return  # Ray has restarted a run that had failed of itself.
-    claim_hardware(assignment.share)
+    hardware = claim_hardware(assignment.share)
     pending: list[Progress] = []
     posted = 0.0
 
@@ -66,29 +67,29 @@ def work(assignment: Assignment, rank: int = 0, run: str | None = None) -> None:
         nonlocal posted
         pending.append(progress)
         if time.monotonic() - posted > POST_SECONDS or progress.step == progress.total:
-            if not ray.get(board.post.remote(pending.copy())):
+            if not ray.get(mailbox.post.remote(pending.copy())):
                 raise ClRayError("it was interrupted.")
             pending.clear()
             posted = time.monotonic()
 
-    session = Session(assignment.store, assignment.job, listen, rank, workers, assignment.checkpoint_seconds)
+    session = Session(assignment.store, assignment.job, listen, hardware, rank, workers, assignment.checkpoint_seconds)
     try:
         outcome = attempt(session, assignment.needs)
     except Exception as error:
         if workers > 1:  # A lost peer shows as an error in the next collective.
             raise
         outcome = ClRayError(f"{type(error).__name__}: {error}")
-    board.post.remote(pending)
+    mailbox.post.remote(pending)
     if isinstance(outcome, ClRayError):
-        ray.get(board.finish.remote(assignment.job.key, str(outcome)))
+        ray.get(mailbox.finish.remote(assignment.job.key, str(outcome)))
         if workers > 1:  # Its peers are waiting for it.
             raise outcome
     elif rank == 0:
         outcome["run"] |= {"node": ray.get_runtime_context().get_node_id(), "ray_run": run}
-        ray.get(board.finish.remote(assignment.job.key, outcome))
+        ray.get(mailbox.finish.remote(assignment.job.key, outcome))
 
 
-def claim_hardware(share: Share) -> None:
+def claim_hardware(share: Share) -> Hardware:
     if not share.gpus:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     import cv2
@@ -96,3 +97,4 @@ def claim_hardware(share: Share) -> None:
 
     torch.set_num_threads(max(1, math.floor(share.cpus)))
     cv2.setNumThreads(0)
+    return Hardware.detect()

@@ -1,0 +1,1 @@
+"""A store's router and experts as one model."""

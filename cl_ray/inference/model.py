@@ -6,30 +6,43 @@ from typing import overload
 
 import numpy as np
 
+from cl_ray.core.errors import ClRayError, choices
+from cl_ray.core.hardware import Hardware, Precision
+from cl_ray.core.results import Answer, Prediction, Route
 from cl_ray.data import ImageSource, read_image
-from cl_ray.errors import ClRayError, choices
-from cl_ray.experts import load_expert, specialists_for
-from cl_ray.experts.base import Answer, Expert, in_groups
-from cl_ray.hardware import Precision
 from cl_ray.inference.routing import Cameras, Routing
-from cl_ray.results import Prediction, Route
+from cl_ray.models.base import Expert, in_groups
+from cl_ray.models.kinds import added_to, load_expert
 from cl_ray.store import Store, StoreLocation
+from cl_ray.store.records import router_parts
 
 BATCH = 16
 
 
 class Model:
-    """The store as it was when loaded. Each expert is read when it is first needed."""
+    """A store as it was when loaded: `cl_ray.load`. It needs no Ray, and reads each expert when it is first needed.
 
-    def __init__(self, store: StoreLocation, precision: Precision = "auto") -> None:
+    Args:
+        store: The store's folder or URI. `STORE@REVISION` reads it as it was.
+        precision: "auto" is bf16 where the hardware has it, and "fp32" turns that off.
+        device: Such as "cpu" or "cuda:1". Default: a GPU if there is one.
+
+    Example:
+        >>> model = cl_ray.load("runs/roads")
+        >>> model.predict("frame.jpg").domain
+        'night'
+    """
+
+    def __init__(self, store: StoreLocation, precision: Precision = "auto", *, device: str | None = None) -> None:
         if precision not in ("auto", "fp32"):
             raise ClRayError(f"precision is auto or fp32, not {precision!r}.")
-        self.store, self.precision = Store(store), precision
+        self.store = Store(store)
+        self.hardware = Hardware(device, precision) if device else Hardware.detect(precision)
         self.manifest = self.store.manifest()
         self.task = self.manifest.task
         self.domains = self.store.live(self.manifest, "domain")
         self.new_classes = self.store.live(self.manifest, "class")
-        self.routing = Routing(self.manifest.router, self.store.objects, self.domains)
+        self.routing = Routing(self.manifest.router, self.store.objects, router_parts(self.domains), self.hardware)
         self._cameras = Cameras()
         self._experts: dict[str, Expert] = {}
         self._loading = threading.Lock()
@@ -40,8 +53,8 @@ class Model:
         with self._loading:
             if domain not in self._experts:
                 network = self.domains[domain].networks[0]
-                specialists = specialists_for(network, list(self.new_classes.values()))
-                self._experts[domain] = load_expert(network, self.store.objects, specialists, self.precision)
+                added = added_to(network, list(self.new_classes.values()))
+                self._experts[domain] = load_expert(network, self.store.objects, self.hardware, added)
         return self._experts[domain]
 
     @overload
@@ -49,7 +62,19 @@ class Model:
     @overload
     def route(self, image: ImageSource, *, camera: str | None = None) -> Route: ...
     def route(self, image: ImageSource | list | tuple, *, camera: str | None = None) -> Route | list[Route]:
-        """The domain, without running its expert. Frames of one `camera` keep to one domain through a flicker."""
+        """Find a frame's domain, without running its expert.
+
+        Args:
+            image: A path, bytes, a PIL image or an RGB array, or a list of them.
+            camera: An id for a stream of frames, which then keeps to one domain through a flicker.
+
+        Returns:
+            The `domain`, whether the frame is `unknown`, and its distance to each domain. A list gives a list.
+
+        Example:
+            >>> model.route("frame.jpg").unknown
+            False
+        """
         if isinstance(image, list | tuple):
             return [self.route(one, camera=camera) for one in image]
         route = self.routing.route(read_image(image))
@@ -81,10 +106,20 @@ class Model:
         camera: str | None = None,
         confidence: float | None = None,
     ) -> Prediction | list[Prediction]:
-        """An image is a path, bytes, a PIL image or an RGB array; a list gives a list.
+        """Segment a frame, or detect the objects in it, with the expert that the router picks.
 
-        `domain` skips the router. `confidence` replaces the thresholds: 0.25 for a base's classes, and the fitted one
-        for each new class.
+        Args:
+            image: A path, bytes, a PIL image or an RGB array, or a list of them.
+            domain: Use this domain's expert, and skip the router.
+            camera: An id for a stream of frames, which then keeps to one domain through a flicker.
+            confidence: Replaces the thresholds: 0.25 for a base's classes, and the fitted one for each new class.
+
+        Returns:
+            The domain, and a `mask` of indices into `classes` or a list of `detections`. A list gives a list.
+
+        Example:
+            >>> [found.label for found in model.predict("crossing.jpg").detections]
+            ['car', 'ambulance']
         """
         if not isinstance(image, list | tuple):
             return self.predict([image], domain=domain, camera=camera, confidence=confidence)[0]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from cl_ray.core.results import Detection, Prediction
 from cl_ray.data import draw_boxes, draw_mask
-from cl_ray.results import Detection, Prediction
 
 
 def annotate(pixels: np.ndarray, prediction: Prediction) -> np.ndarray:

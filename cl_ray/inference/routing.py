@@ -8,21 +8,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from cl_ray.errors import StoreError
-from cl_ray.results import Route
-from cl_ray.routers import load_router
-from cl_ray.store import Objects, RouterRecord, Version
+from cl_ray.core.errors import StoreError
+from cl_ray.core.hardware import Hardware
+from cl_ray.core.results import Route
+from cl_ray.models.routers import load_router
+from cl_ray.store import Objects, RouterRecord
 
 
 class Routing:
-    """The router among `domains`. A base adopted without frames answers when alone, and takes the unknown frames."""
+    """The router among some domains. A base adopted without frames answers when alone, and takes the unknown frames."""
 
-    def __init__(self, record: RouterRecord, objects: Objects, domains: Mapping[str, Version]) -> None:
-        if not domains:
+    def __init__(
+        self, record: RouterRecord, objects: Objects, parts: Mapping[str, str | None], hardware: Hardware
+    ) -> None:
+        """`parts` holds the digest of each domain's router part."""
+        if not parts:
             raise StoreError("The store has no live domain. Add one, or promote a staged one.")
-        self.router = load_router(record, objects, domains)
-        self.fallback = next((name for name, version in domains.items() if not version.router_part), None)
-        self.domains = list(domains)
+        self.router = load_router(record, objects, parts, hardware)
+        self.fallback = next((name for name, part in parts.items() if not part), None)
+        self.domains = list(parts)
 
     def route(self, frame: np.ndarray) -> Route:
         if self.router is None:
@@ -60,8 +64,8 @@ class Cameras:
         return replace(route, domain=current)
 
     def _evidence(self, current: str, route: Route) -> float:
-        rivals = [score for name, score in route.scores.items() if name != current]
-        if not (rivals and {current, route.domain} <= route.scores.keys()):
+        others = [score for name, score in route.scores.items() if name != current]
+        if not (others and {current, route.domain} <= route.scores.keys()):
             return -self.CAP if route.domain == current else self.CAP
-        ratio = math.log((route.scores[current] + 1e-12) / (min(rivals) + 1e-12))
+        ratio = math.log((route.scores[current] + 1e-12) / (min(others) + 1e-12))
         return min(self.CAP, max(-self.CAP, ratio))

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-import cl_ray.experts.yolo  # noqa: F401 - keeps Ultralytics offline
-from cl_ray.results import Prediction
+import cl_ray.models.yolo.offline  # noqa: F401 - keeps Ultralytics offline
+from cl_ray.core.results import Prediction
 
 # Every detection has passed its own class's threshold already, so the tracker is not to weigh scores again.
 _ALL_DETECTIONS = {"track_high_thresh": 0.0, "track_low_thresh": 0.0, "new_track_thresh": 0.0, "fuse_score": False}

@@ -3,15 +3,17 @@
 import hashlib
 from dataclasses import replace
 
-from cl_ray import files
+from cl_ray.core.errors import ConfigError, DataError, redact
 from cl_ray.data.video import list_sources
-from cl_ray.errors import ConfigError, DataError
-from cl_ray.learning.bases import choose_base, distinct, is_available, resized, stored_bases
-from cl_ray.learning.labels import class_lesson
-from cl_ray.learning.steps import Identity, Plan, Step, is_gone, job_key, source_of
+from cl_ray.engine.jobs import Job
+from cl_ray.io import files
+from cl_ray.learning.labels import specialist_spec
+from cl_ray.learning.parents import Parent
+from cl_ray.learning.steps import Identity, Plan, Step, is_available, is_gone, source_of
+from cl_ray.models.yolo.bases import choose_base, distinct_bases, resized
+from cl_ray.models.yolo.specialists.job import TrainSpecialist
 from cl_ray.store import Network
 from cl_ray.store.records import digest_of
-from cl_ray.training.jobs import Job
 
 BASE_DOMAIN = "base"
 
@@ -19,16 +21,20 @@ BASE_DOMAIN = "base"
 def plan_base(plan: Plan) -> Step:
     """A store with classes but no condition answers with the base itself, adopted without frames."""
     first = plan.config.new_class(next(iter(plan.config.new_classes)))
-    base = choose_base(plan, plan.config.expert.weights, first.train)
+    base = choose_base(plan.config.expert.weights, first.train, plan.stored_bases(), plan.objects)
     identity = Identity(base.preprocessing, {"weights": base.weights})
-    return Step(BASE_DOMAIN, "domain", "new", identity=identity, networks=(base,))
+    return Step(
+        BASE_DOMAIN, "domain", "new", identity=identity, networks=(base,), as_parent=Parent.finished(BASE_DOMAIN, base)
+    )
 
 
 def plan_class(plan: Plan, name: str) -> Step:
     new = plan.config.new_class(name)
     data = None if is_gone(new.data) else plan.checked(new)
     weights = plan.config.expert.weights
-    given = choose_base(plan, weights, new.train) if weights and is_available(weights) else None
+    given = None
+    if weights and is_available(weights):
+        given = choose_base(weights, new.train, plan.stored_bases(), plan.objects)
 
     settings = new.model_dump(mode="json", exclude={"data", "negatives", "base_data"})
     settings["negatives"] = bool(new.negatives)
@@ -39,38 +45,36 @@ def plan_class(plan: Plan, name: str) -> Step:
     if step.known and not (data and step.known == plan.live("class").get(name)):
         return step
     if not data:
-        raise DataError(f"{files.redact(new.data)}, the data of {name}, is empty or does not exist.")
+        raise DataError(f"{redact(new.data)}, the data of {name}, is empty or does not exist.")
 
     kept = step.known.networks if step.known else ()
     bases = [resized(base, new.train) for base in (*([given] if given else []), *_bases_in_service(plan))]
-    missing = [base for base in distinct(bases) if base not in [network.base for network in kept]]
+    missing = [base for base in distinct_bases(bases) if base not in [network.base for network in kept]]
     if step.known and not missing:
         return step
     if new.negatives and "negatives" not in inputs:
-        raise DataError(f"{files.redact(new.negatives)}, the negatives of {name}, is empty or does not exist.")
+        raise DataError(f"{redact(new.negatives)}, the negatives of {name}, is empty or does not exist.")
     if weights and not given and not step.known:
-        raise ConfigError(f"{files.redact(weights)}, the base for {name}, does not exist.")
+        raise ConfigError(f"{redact(weights)}, the base for {name}, does not exist.")
 
-    missing = missing or [choose_base(plan, None, new.train)]
+    missing = missing or [choose_base(None, new.train, plan.stored_bases(), plan.objects)]
     identity = Identity(settings, inputs | {"bases": digest_of([n.root.model_dump() for n in (*kept, *missing)])})
     reason = "an expert has no specialist for it" if step.known else step.reason
     step = Step(name, "class", reason, identity=identity, source=source_of(new), networks=kept)
+    specs = [specialist_spec(plan, name, new, data, base) for base in missing]
     live, jobs = plan.live("class").get(name), {}
-    for index, base in enumerate(missing, len(kept)):
+    for index, spec in enumerate(specs, len(kept)):
         role = f"specialist {index + 1}" if index else "specialist"
-        rival = next((network for network in live.networks if network.base == base), None) if live else None
-        arguments = {"lesson": class_lesson(plan, name, new, data, base), "rival": rival}
-        key = job_key(name, step.version_id, role, live and live.id, new.base_data)
-        jobs[role] = Job(f"{name} {role}", key, "cl_ray.experts.arc.job:learn_specialist", arguments)
-    return replace(step, jobs=jobs)
+        previous = next((network for network in live.networks if network.base == spec.base), None) if live else None
+        jobs[role] = Job.of(f"{name} {role}", TrainSpecialist(spec, previous), (name, identity, new.base_data))
+    return replace(step, jobs=jobs, specialists=specs)
 
 
 def _bases_in_service(plan: Plan) -> list[Network]:
-    planned = [network for step in plan.steps.values() if step.kind == "domain" for network in step.networks]
-    for job in plan.jobs:
-        if base := job.arguments.get("network") or getattr(job.arguments.get("lesson"), "base", None):
-            planned.append(base)
-    return distinct([*stored_bases(plan), *planned])
+    """The store's, and those that this command brings."""
+    of_domains = [step.as_parent.base for step in plan.steps.values() if step.as_parent and step.as_parent.base]
+    of_classes = [spec.base for step in plan.steps.values() for spec in step.specialists]
+    return distinct_bases([*plan.stored_bases(), *of_domains, *of_classes])
 
 
 def fingerprint_images(location: str) -> str:

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from cl_ray import files
 from cl_ray.config import DataSpec, Task
+from cl_ray.core.errors import DataError, redact
 from cl_ray.data import Dataset, NoLabels, Report, Sample, check_dataset, hold_out, open_dataset
-from cl_ray.errors import DataError
 
 HELD_OUT_SHARE = 0.15
 
@@ -23,7 +22,7 @@ class Checked:
         )
         if len(samples) < 2:
             raise DataError(
-                f"{files.redact(self.dataset.location)} has {len(samples)} training image{'s' * (not samples)}. "
+                f"{redact(self.dataset.location)} has {len(samples)} training image{'s' * (not samples)}. "
                 "Learning takes at least two, and dozens for a useful result."
             )
         return samples

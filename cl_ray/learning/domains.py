@@ -1,37 +1,27 @@
-"""Planning one domain: its identity, its starting point and its two jobs."""
+"""Planning one domain: its identity, its starting point and its jobs."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-from cl_ray import files
-from cl_ray.config import Domain, RouterSettings
-from cl_ray.errors import ConfigError, DataError
-from cl_ray.experts.arc.depth import first_layer
-from cl_ray.learning.bases import choose_base, is_available
-from cl_ray.learning.datasets import Checked
-from cl_ray.learning.parents import choose_parent
-from cl_ray.learning.steps import Identity, Plan, Step, is_gone, job_key, source_of
-from cl_ray.store import Network, RouterRecord
-from cl_ray.training.jobs import Job
-from cl_ray.training.lesson import Lesson, Split
-
-DETECTORS = {"yolo": "branch", "faster_rcnn": "faster_rcnn"}
-
-
-def expert_kind(domain: Domain, task: str) -> str:
-    if task == "segmentation":
-        return "smp"
-    if (arch := domain.expert.arch or "yolo") not in DETECTORS:
-        raise ConfigError(f"expert.arch: {arch!r} is no detector. Choose from: {', '.join(DETECTORS)}.")
-    return DETECTORS[arch]
+from cl_ray.core.errors import ConfigError, DataError, redact
+from cl_ray.data.examples import Split
+from cl_ray.engine.jobs import Job
+from cl_ray.io import files
+from cl_ray.learning.jobs import FitRouter, ScoreExpert
+from cl_ray.learning.parents import ExpertPlan, Parent
+from cl_ray.learning.steps import Identity, Plan, Step, is_available, is_gone, source_of
+from cl_ray.models.base import TrainSpec
+from cl_ray.models.kinds import kind_for
+from cl_ray.store import Network
 
 
 def plan_domain(plan: Plan, name: str) -> Step:
-    domain, task = plan.config.domain(name), plan.manifest.task
-    kind = expert_kind(domain, task)
+    domain = plan.config.domain(name)
+    kind = kind_for(domain.expert, plan.manifest.task)
     data = None if is_gone(domain.data) else plan.checked(domain, labels_optional=bool(domain.adopt))
-    weights = domain.adopt or (domain.expert.weights if kind == "branch" else None)
-    given = _read_weights(plan, domain, data) if weights and is_available(weights) and (data or kind != "smp") else None
+    weights, given = kind.given_weights(domain), None
+    if weights and is_available(weights):
+        given = kind.read_weights(domain, data.dataset.classes if data else None, plan.stored_bases(), plan.objects)
 
     settings = domain.model_dump(mode="json", exclude={"data": True, "adopt": True, "expert": {"weights"}})
     settings |= {"adopted": bool(domain.adopt), "router": plan.config.router.model_dump(exclude={"kind"})}
@@ -41,82 +31,66 @@ def plan_domain(plan: Plan, name: str) -> Step:
         return step
     if not data:
         why = "" if step.reason == "new" else f" {name} needs its data to be learned again: {step.reason}."
-        raise DataError(f"{files.redact(domain.data)}, the data of {name}, is empty or does not exist.{why}")
+        raise DataError(f"{redact(domain.data)}, the data of {name}, is empty or does not exist.{why}")
     if weights and not given:
-        raise ConfigError(f"{files.redact(weights)}, the weights for {name}, does not exist.")
+        raise ConfigError(f"{redact(weights)}, the weights for {name}, does not exist.")
 
     train, validation = (Split.of(data.dataset, samples) for samples in data.split())
-    step = replace(step, source=source_of(domain))
+    frames = [example.image for example in train.examples] if len(train) > 1 else [s.image for s in data.samples]
+    step = replace(step, source=source_of(domain), frames=frames)
     if domain.adopt and given:
         step = _adopting(plan, step, given, validation if data.dataset.task else None)
     else:
-        base = (given or choose_base(plan, None, domain.train)) if kind == "branch" else None
-        lesson = Lesson(train, validation, data.report.frame_size, domain.expert, domain.train, base)
-        step = _training(plan, step, kind, lesson)
+        base = given or kind.choose_base(domain, plan.stored_bases(), plan.objects)
+        spec = TrainSpec(train, validation, data.report.frame_size, domain.expert, domain.train, base)
+        step = _training(plan, step, ExpertPlan(name, kind, spec), domain.init)
 
-    images = [example.image for example in train.examples] if len(train) > 1 else [s.image for s in data.samples]
-    router = router_job(f"{name} router", _key(plan, step, "router"), plan.manifest.router, images, plan.config.router)
+    router = Job.of(f"{name} router", FitRouter(plan.manifest.router, frames, plan.config.router), _inputs(step))
     return replace(step, jobs={"router": router, **step.jobs})
 
 
-def router_job(
-    name: str, key: str, record: RouterRecord, images: Sequence[str | bytes], settings: RouterSettings
-) -> Job:
-    from cl_ray.routers import ROUTERS
-
-    arguments = {"record": record, "images": images, "settings": settings}
-    return Job(name, key, "cl_ray.routers:fit_part", arguments, heavy=False, trains=ROUTERS[record.kind].trains)
-
-
 def _adopting(plan: Plan, step: Step, network: Network, validation: Split | None) -> Step:
+    step = replace(step, as_parent=Parent.finished(f"{step.name}@{step.version_id}", network))
     if not validation:
         return replace(step, networks=(network,))
-    arguments = {"network": network, "validation": validation, "rival": _rival(plan, step)}
-    key = _key(plan, step, "expert")
-    job = Job(f"{step.name} scoring", key, "cl_ray.experts.job:assess", arguments, heavy=False, trains=False)
-    return replace(step, jobs={"expert": job})
+    work = ScoreExpert(network, validation, _live_expert(plan, step))
+    return replace(step, jobs={"expert": Job.of(f"{step.name} scoring", work, _inputs(step))})
 
 
-def _training(plan: Plan, step: Step, kind: str, lesson: Lesson) -> Step:
-    def key(parent: str | None) -> str:
-        return _key(plan, replace(step, parent=parent), "expert")
+def _training(plan: Plan, step: Step, expert: ExpertPlan, init: str) -> Step:
+    def job(parent: Parent | None) -> Job:
+        return expert.job(f"{step.name} expert", _inputs(step), parent, _live_expert(plan, step))
 
-    _check_expert(kind, lesson)
-    parent = choose_parent(plan, step.name, kind, lesson, key)
-    lesson = replace(lesson, base=parent.base or lesson.base)
-    arguments = {"kind": kind, "lesson": lesson, "rival": _rival(plan, step), **parent.arguments}
-    job = Job(f"{step.name} expert", key(parent.id), "cl_ray.experts.job:learn_expert", arguments, parent.needs)
-    return replace(step, parent=parent.id, jobs={"expert": job})
+    def was_begun(parent: Parent | None) -> bool:
+        return files.exists(f"{plan.store.jobs}/{job(parent).key}")
+
+    live = plan.live_parents()
+    if init == "pretrained":
+        parent = None
+    elif init != "nearest":
+        parent = expert.named_parent(init, _nameable(plan))
+    elif begun := [each for each in (None, *expert.candidates(live).values()) if was_begun(each)]:
+        parent = begun[0]  # An interrupted run keeps its choice, even if it has published a nearer expert since.
+    else:
+        parent = expert.nearest_parent(live, plan.manifest.router, plan.objects)
+    step = replace(step, expert=expert, parent=parent, jobs={"expert": job(parent)})
+    return replace(step, as_parent=expert.as_parent(f"{step.name}@{step.version_id}", step.jobs["expert"], parent))
 
 
-def _rival(plan: Plan, step: Step) -> Network | None:
+def _nameable(plan: Plan) -> dict[str, Parent]:
+    """What `init` can name: a version that this command learns, or else a live one, or else a staged one."""
+    known = {
+        name: Parent.finished(f"{name}@{step.known.id}", step.known.networks[0])
+        for name, step in plan.steps.items()
+        if step.known
+    }
+    return known | plan.live_parents() | {name: step.as_parent for name, step in plan.steps.items() if step.as_parent}
+
+
+def _live_expert(plan: Plan, step: Step) -> Network | None:
     live = plan.live("domain").get(step.name)
     return live.networks[0] if live else None
 
 
-def _key(plan: Plan, step: Step, role: str) -> str:
-    entry = plan.manifest.entries.get(step.name)
-    return job_key(step.name, step.version_id, role, entry and entry.live)
-
-
-def _read_weights(plan: Plan, domain: Domain, data: Checked | None) -> Network:
-    if plan.manifest.task == "detection":
-        return choose_base(plan, domain.adopt or domain.expert.weights, domain.train, exact=bool(domain.adopt))
-    from cl_ray.experts.segmentation.adoption import adopt
-
-    assert domain.adopt and data
-    return adopt(domain.adopt, domain.expert, domain.classes or data.dataset.classes, plan.objects)
-
-
-def _check_expert(kind: str, lesson: Lesson) -> None:
-    """Refuse now what would otherwise fail in a worker."""
-    if kind == "smp":
-        from cl_ray.experts.segmentation.network import describe
-
-        describe(lesson.expert, len(lesson.train.classes))
-    elif kind == "faster_rcnn":
-        from cl_ray.experts.faster_rcnn import describe as describe_detector
-
-        describe_detector(lesson.expert)
-    elif lesson.base:
-        first_layer(lesson.base, lesson.expert.depth)
+def _inputs(step: Step) -> Any:
+    return step.name, step.identity

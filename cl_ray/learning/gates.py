@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from cl_ray.evaluation.metrics import headline
+from cl_ray.core.hardware import CPU
 from cl_ray.learning.steps import Plan
+from cl_ray.metrics import headline
 from cl_ray.store import Manifest, Version
+from cl_ray.store.records import router_parts
 
 MOST_DRAWN = 0.10
 CLEARLY_WORSE = 2.0
@@ -22,10 +24,11 @@ def routing_drift(plan: Plan, manifest: Manifest, version: Version) -> Drift | N
     others = [name for name, other in domains.items() if other.router_part and name != version.name]
     if not (version.router_part and others):
         return {}
-    from cl_ray.routers import load_router
+    from cl_ray.models.routers import load_router
 
     routers = [
-        load_router(manifest.router, plan.store.objects, d) for d in (domains, {**domains, version.name: version})
+        load_router(manifest.router, plan.store.objects, router_parts(d), CPU)
+        for d in (domains, {**domains, version.name: version})
     ]
     before, after = (router.held_out_choices() if router else None for router in routers)
     if not (before and after):

@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from cl_ray import files
 from cl_ray.config import DataSpec, NewClass
+from cl_ray.core.errors import DataError, redact
 from cl_ray.data import Sample, hold_out
-from cl_ray.errors import DataError
-from cl_ray.experts.arc.depth import first_layer
+from cl_ray.data.examples import Split
 from cl_ray.learning.datasets import HELD_OUT_SHARE, Checked
 from cl_ray.learning.steps import Plan
+from cl_ray.models.yolo.architecture import first_layer
+from cl_ray.models.yolo.specialists.spec import SpecialistSpec
 from cl_ray.store import Network
-from cl_ray.training.lesson import ClassLesson, Split
 
 
-def class_lesson(plan: Plan, name: str, new: NewClass, data: Checked, base: Network) -> ClassLesson:
+def specialist_spec(plan: Plan, name: str, new: NewClass, data: Checked, base: Network) -> SpecialistSpec:
     if new.specialist.depth != "auto":
         first_layer(base, new.specialist.depth)  # Or only the worker would refuse it.
     dataset = data.dataset
@@ -31,12 +31,14 @@ def class_lesson(plan: Plan, name: str, new: NewClass, data: Checked, base: Netw
     if new.base_data:
         labelled = plan.checked(DataSpec(data=new.base_data)).dataset
         if not (old := _known_to(base, Split.of(labelled, labelled.val + labelled.test or labelled.train))):
-            raise DataError(f"{files.redact(new.base_data)} labels none of the base's classes, so shows no forgetting.")
-    return ClassLesson(split(rest), split(held), split(reported), base, new.specialist, new.train, new.negatives, old)
+            raise DataError(f"{redact(new.base_data)} labels none of the base's classes, so shows no forgetting.")
+    return SpecialistSpec(
+        split(rest), split(held), split(reported), base, new.specialist, new.train, new.negatives, old
+    )
 
 
 def _new_labels(data: Checked, aliases: Mapping[str, str], known: Iterable[str]) -> tuple[str, ...]:
-    where, taken = files.redact(data.dataset.location), {label.casefold() for label in known}
+    where, taken = redact(data.dataset.location), {label.casefold() for label in known}
     labels = {own: aliases.get(own, own) for own in data.dataset.classes}
     if not (new := {own: label for own, label in labels.items() if label.casefold() not in taken}):
         shown = ", ".join([*list(labels.values())[:6], *["..."] * (len(labels) > 6)])

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from importlib import metadata
 from typing import Any, Literal
 
-from cl_ray.errors import ClRayError, StoreError
+from cl_ray.core.errors import ClRayError, StoreError
+from cl_ray.engine.jobs import Result, Runner, forget, job_file
+from cl_ray.io.writing import write
 from cl_ray.learning.gates import reason_to_hold, routing_drift
 from cl_ray.learning.steps import Plan, Step
 from cl_ray.store import Manifest, Network, Version
 from cl_ray.store.changes import publish
-from cl_ray.store.writing import write
-from cl_ray.training.jobs import Result, Runner, forget, job_file
 
 LIBRARIES = (
     "cl-ray",
@@ -44,7 +44,7 @@ class LearningFailed(ClRayError):
 
 
 @dataclass(frozen=True)
-class Options:
+class LearnOptions:
     dry_run: bool = False
     stage: bool = False
     force: bool = False
@@ -52,7 +52,7 @@ class Options:
     """What later `add-domain` commands start from."""
 
 
-def learn(plan: Plan, runner: Runner, options: Options) -> list[Outcome]:
+def learn(plan: Plan, runner: Runner, options: LearnOptions) -> list[Outcome]:
     entries = plan.manifest.entries
     outcomes = {name: _outcome(step, "skipped" if step.known else "planned") for name, step in plan.steps.items()}
     waiting = [
@@ -92,7 +92,7 @@ def learn(plan: Plan, runner: Runner, options: Options) -> list[Outcome]:
     return list(outcomes.values())
 
 
-def _publish(plan: Plan, step: Step, results: dict[str, Result | ClRayError], options: Options) -> Outcome:
+def _publish(plan: Plan, step: Step, results: dict[str, Result | ClRayError], options: LearnOptions) -> Outcome:
     learned = step.known or _assemble(step, results)
     drift = functools.cache(lambda revision: routing_drift(plan, plan.store.manifest(revision), learned))
     version = learned
@@ -129,7 +129,7 @@ def _assemble(step: Step, outcomes: dict[str, Result | ClRayError]) -> Version:
         kind=step.kind,
         settings=step.identity.settings,
         inputs=step.identity.inputs,
-        parent=step.parent,
+        parent=step.parent_id,
         networks=(*step.networks, *(Network.model_validate(result["network"]) for result in trained)),
         router_part=results.get("router", {}).get("part"),
         metrics=trained[0]["metrics"] if trained else {},
@@ -140,5 +140,5 @@ def _assemble(step: Step, outcomes: dict[str, Result | ClRayError]) -> Version:
 
 
 def _outcome(step: Step, status: Any, reason: str = "") -> Outcome:
-    parent, metrics = (step.known.parent, step.known.metrics) if step.known else (step.parent, {})
-    return Outcome(step.name, step.kind, status, reason or step.reason, step.version_id, parent, metrics)
+    metrics = step.known.metrics if step.known else {}
+    return Outcome(step.name, step.kind, status, reason or step.reason, step.version_id, step.parent_id, metrics)

@@ -2,13 +2,14 @@
 
 import graphlib
 
-from cl_ray import files
 from cl_ray.config import Config, Task
+from cl_ray.core.errors import ConfigError
 from cl_ray.data import NoLabels, open_dataset
-from cl_ray.errors import ConfigError
+from cl_ray.io import files
 from cl_ray.learning.classes import BASE_DOMAIN, plan_base, plan_class
-from cl_ray.learning.domains import DETECTORS, plan_domain
+from cl_ray.learning.domains import plan_domain
 from cl_ray.learning.steps import Plan, is_gone
+from cl_ray.models.kinds import task_named_by
 from cl_ray.store import Manifest, Store
 from cl_ray.store.objects import Pending
 
@@ -42,14 +43,14 @@ def make_plan(config: Config) -> Plan:
 
 def _first_manifest(config: Config, objects: Pending) -> Manifest:
     task = config.task or _recognise_task(config)
-    from cl_ray.routers import ROUTERS
+    from cl_ray.models.routers import ROUTERS
 
     return Manifest(task=task, router=ROUTERS[config.router.kind].create(objects))
 
 
 def _recognise_task(config: Config) -> Task:
     domain = config.domain(next(iter(config.domains))) if config.domains else None
-    if config.new_classes or not domain or domain.expert.weights or domain.expert.arch in DETECTORS:
+    if config.new_classes or not domain or domain.expert.weights or task_named_by(domain.expert.arch) == "detection":
         return "detection"
     if domain.adopt:
         # The start of a checkpoint is its pickle, which names the classes that it holds.

@@ -3,8 +3,8 @@
 from typing import Any
 
 from cl_ray.config import Config, DataOptions, DataSpec, Domain, NewClass, load_config, merge, validate
+from cl_ray.core.errors import DataError
 from cl_ray.data import open_dataset
-from cl_ray.errors import DataError
 from cl_ray.store import Store, StoreLocation
 
 _SHARED = {*DataOptions.model_fields, "expert", "train", "router", "specialist"}

@@ -1,16 +1,20 @@
 """What a command does about one name, and whether there is anything to do."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from cl_ray import files
 from cl_ray.config import Config, DataSpec
+from cl_ray.core.errors import redact
+from cl_ray.engine.jobs import Job
+from cl_ray.io import files
 from cl_ray.learning.datasets import Checked, checked
+from cl_ray.learning.parents import ExpertPlan, Parent
+from cl_ray.models.kinds import kind_of
+from cl_ray.models.yolo.specialists.spec import SpecialistSpec
 from cl_ray.store import Entry, Manifest, Network, Store, Version
 from cl_ray.store.objects import Pending
 from cl_ray.store.records import Kind, digest_of
-from cl_ray.training.jobs import Job
 
 _SECTIONS = {"expert", "train", "router", "specialist", "bridge"}
 
@@ -41,15 +45,27 @@ class Step:
     known: Version | None = None
     """The stored version that already is what was asked for."""
     identity: Identity = field(default_factory=lambda: Identity({}, {}))
-    parent: str | None = None
+    parent: Parent | None = None
     source: dict[str, Any] = field(default_factory=dict)
     networks: tuple[Network, ...] = ()
     """Those that need no job."""
     jobs: Mapping[str, Job] = field(default_factory=dict)
+    frames: Sequence[str | bytes] = ()
+    """What a domain's part of the router is fitted on."""
+    expert: ExpertPlan | None = None
+    """For a domain whose expert is trained."""
+    as_parent: Parent | None = None
+    """A new domain's expert, as another of the same command would start from it."""
+    specialists: Sequence[SpecialistSpec] = ()
+    """For a class: one for each base."""
+
+    @property
+    def parent_id(self) -> str | None:
+        return self.known.parent if self.known else self.parent.id if self.parent else None
 
     @property
     def version_id(self) -> str:
-        return self.known.id if self.known else self.identity.version_id(self.parent)
+        return self.known.id if self.known else self.identity.version_id(self.parent_id)
 
 
 @dataclass(frozen=True)
@@ -68,6 +84,17 @@ class Plan:
     def live(self, kind: Kind) -> dict[str, Version]:
         return self.store.live(self.manifest, kind)
 
+    def live_parents(self) -> dict[str, Parent]:
+        return {
+            name: Parent.finished(f"{name}@{version.id}", version.networks[0], version.router_part)
+            for name, version in self.live("domain").items()
+        }
+
+    def stored_bases(self) -> list[Network]:
+        """The frozen networks of the live experts, oldest first."""
+        experts = [version.networks[0] for version in sorted(self.live("domain").values(), key=lambda v: v.created)]
+        return [base for expert in experts if (base := kind_of(expert).base_of(expert))]
+
     def checked(self, spec: DataSpec, *, labels_optional: bool = False) -> Checked:
         return checked(spec, self.manifest.task, labels_optional=labels_optional)
 
@@ -83,17 +110,18 @@ class Plan:
         return Step(name, kind, f"{', '.join(changed)} changed" if changed else "new", identity=identity)
 
 
-def job_key(*parts: Any) -> str:
-    return digest_of(parts)[:16]
-
-
 def is_gone(location: str) -> bool:
     return not (files.is_file(location) or (files.exists(location) and files.walk(location)))
 
 
+def is_available(weights: str) -> bool:
+    """A bare name is Ultralytics' to fetch."""
+    return "/" not in weights or files.exists(weights)
+
+
 def source_of(spec: DataSpec) -> dict[str, Any]:
     described = spec.model_dump(mode="json", include=set(DataSpec.model_fields), exclude_none=True)
-    return {**described, "data": files.redact(spec.data)}
+    return {**described, "data": redact(spec.data)}
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
-from cl_ray.errors import ConfigError
+from cl_ray.core.errors import ConfigError
 
 VARIABLE = "CL_RAY_API_KEY"
 

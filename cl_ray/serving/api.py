@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -10,21 +10,19 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.background import BackgroundTask
 
-from cl_ray.errors import choices
-from cl_ray.results import Route
+from cl_ray.core.errors import choices
+from cl_ray.core.results import Route
 from cl_ray.serving import pages, responses
 from cl_ray.serving.refusals import CLIENT_LEFT, refusal
+from cl_ray.serving.router import RouterReplica
 from cl_ray.serving.unknown import UnknownSample
 from cl_ray.serving.uploads import read_upload
-
-if TYPE_CHECKING:
-    from cl_ray.serving.router import Router
 
 _FILE = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
 _UPLOAD = {"required": True, "content": {"image/*": {"schema": _FILE}, "multipart/form-data": {"schema": _FORM}}}
 _STATUSES: dict[int | str, dict[str, Any]] = {
-    200: {"model": responses.Prediction, "description": "The prediction.", "content": {"image/png": {}}},
+    200: {"model": responses.PredictionBody, "description": "The prediction.", "content": {"image/png": {}}},
     400: {"description": "The body is empty, damaged or no image."},
     401: {"description": "The API key is missing or wrong."},
     404: {"description": "No such domain is in service."},
@@ -35,7 +33,7 @@ _STATUSES: dict[int | str, dict[str, Any]] = {
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-class Options(BaseModel):
+class PredictQuery(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     domain: str | None = Field(None, max_length=64, description="Skip the router, and ask this domain's expert.")
@@ -43,7 +41,7 @@ class Options(BaseModel):
     confidence: float | None = Field(None, ge=0, le=1, description="Detection: replaces the score thresholds.")
 
 
-def create_api(router: "Router") -> FastAPI:
+def create_api(router: RouterReplica) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from other hosts.
     api = FastAPI(title="cl-ray", docs_url=None, redoc_url=None)
     settings = router.settings
@@ -57,23 +55,23 @@ def create_api(router: "Router") -> FastAPI:
     private = [Depends(authorize)]
 
     @api.post("/v1/predict", dependencies=private, responses=_STATUSES, openapi_extra={"requestBody": _UPLOAD})
-    async def predict(request: Request, options: Annotated[Options, Query()]) -> Response:
+    async def predict(request: Request, options: Annotated[PredictQuery, Query()]) -> Response:
         """Send an image as the body, or as the multipart field `file`. With `Accept: image/png`, the answer is the
         mask itself, or the image with its detections drawn."""
         started, domain, status = time.monotonic(), "", CLIENT_LEFT
         try:
-            with router.admit() as lineup:
-                if (forced := options.domain) is not None and forced not in lineup.releases:
-                    raise HTTPException(404, f"No domain {forced!r} is in service. {choices(forced, lineup.releases)}")
+            with router.admit() as table:
+                if (forced := options.domain) is not None and forced not in table.releases:
+                    raise HTTPException(404, f"No domain {forced!r} is in service. {choices(forced, table.releases)}")
                 image = await read_upload(request, settings)
                 async with asyncio.timeout(settings.timeout):
-                    route = Route(forced) if forced else await router.route(lineup, image, options.camera)
+                    route = Route(forced) if forced else await router.route(table, image, options.camera)
                     domain = route.domain
-                    answer = await router.ask(lineup, domain, image, options.confidence)
+                    answer = await router.ask(table, domain, image, options.confidence)
                 if _wants_png(request):
-                    response = await responses.as_png(route, lineup.releases[domain], answer, image)
+                    response = await responses.as_png(route, table.releases[domain], answer, image)
                 else:
-                    response = responses.as_json(route, lineup.releases[domain], answer)
+                    response = responses.as_json(route, table.releases[domain], answer)
             if sample and route.unknown:
                 response.background = BackgroundTask(sample.offer, image)
             status = 200
@@ -86,9 +84,9 @@ def create_api(router: "Router") -> FastAPI:
             router.metrics.answered(domain, status, time.monotonic() - started)
 
     @api.get("/v1/domains", dependencies=private)
-    async def domains() -> responses.Domains:
+    async def domains() -> responses.DomainsBody:
         """The experts in service, and those that are starting or cannot."""
-        return responses.listing(router.lineup.task, router.service)
+        return responses.listing(router.table.task, router.service)
 
     @api.get("/healthz")
     async def health() -> dict[str, str]:

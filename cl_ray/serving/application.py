@@ -1,17 +1,26 @@
 """The Serve application: routers and their reconciler. The experts are applications of their own."""
 
+from fastapi import FastAPI
 from ray import serve
 
 from cl_ray.config.serve import ServeSettings
 from cl_ray.serving.access import Access
+from cl_ray.serving.api import create_api
 from cl_ray.serving.apps import lifecycle
 from cl_ray.serving.reconciler import Reconciler
 from cl_ray.serving.refusals import RETRY_SECONDS
-from cl_ray.serving.router import Router
+from cl_ray.serving.router import RouterReplica
 
 SPARE_REQUESTS = 4
 """Room beyond a router's predictions, for `/healthz`, `/metrics` and refusals. Serve's proxy sheds a greater flood,
 at a fraction of the cost."""
+
+
+class Ingress(RouterReplica):
+    """A router behind the HTTP API."""
+
+    async def __serve_build_asgi_app__(self) -> FastAPI:
+        return create_api(self)
 
 
 def bind(store: str, settings: ServeSettings) -> serve.Application:
@@ -20,7 +29,8 @@ def bind(store: str, settings: ServeSettings) -> serve.Application:
     shared = {"ray_actor_options": {"num_cpus": 0}, "max_constructor_retry_count": 3, **lifecycle(settings)}
     reconciler = serve.deployment(Reconciler, max_ongoing_requests=10_000, **shared)
     router = serve.deployment(
-        serve.ingress()(Router),
+        serve.ingress()(Ingress),
+        name="Router",
         num_replicas=settings.routers,
         max_ongoing_requests=settings.max_requests + SPARE_REQUESTS,
         max_queued_requests=settings.max_requests * settings.routers,

@@ -9,7 +9,7 @@ import ray
 from ray import serve
 
 from cl_ray.config.serve import ServeSettings
-from cl_ray.serving.expert import GPU_BATCH, Expert
+from cl_ray.serving.expert import GPU_BATCH, ExpertReplica
 from cl_ray.serving.messages import Recipe
 
 
@@ -26,7 +26,8 @@ def launch(store: str, recipe: Recipe, settings: ServeSettings, replicas: int, d
         gpus = gpu_share(ray.cluster_resources().get("GPU", 0), domains * (settings.max_replicas + 1))
     batch = settings.batch_size or (GPU_BATCH if gpus else 1)
     deployment = serve.deployment(
-        Expert,
+        ExpertReplica,
+        name="Expert",
         ray_actor_options={"num_cpus": settings.cpus, "num_gpus": gpus},
         autoscaling_config={
             "min_replicas": settings.min_replicas,

@@ -6,8 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from cl_ray.config import load_config, parse_overrides
-from cl_ray.errors import StoreError
-from cl_ray.files import redact
+from cl_ray.core.errors import StoreError, redact
 from cl_ray.inference.stopping import signalled
 from cl_ray.serving.messages import Service
 from cl_ray.serving.server import running
@@ -15,7 +14,17 @@ from cl_ray.store import StoreLocation
 
 
 def serve(store: StoreLocation, *overrides: str, say: Callable[[str], None] = print, **settings: Any) -> None:
-    """Serve a store, or a config file's store, until SIGTERM or Ctrl-C. Requests in progress are then finished."""
+    """Serve a store over HTTP until SIGTERM or Ctrl-C. Requests in progress are then finished.
+
+    Args:
+        store: The store's folder or URI, or a config file that names one.
+        *overrides: Serve settings as text, such as "max_replicas=4".
+        say: Called with each line of news, such as the address or a new version in service.
+        **settings: Serve settings as keywords, such as `port=8080`.
+
+    Example:
+        >>> cl_ray.serve("runs/roads", port=8080)
+    """
     given = parse_overrides([override.removeprefix("serve.") for override in overrides], settings)
     is_config = os.fspath(store).endswith((".yaml", ".yml"))
     config = load_config(store if is_config else {"store": store}, settings={"serve": given})
@@ -27,8 +36,10 @@ def serve(store: StoreLocation, *overrides: str, say: Callable[[str], None] = pr
         say("\n".join([*_facts(service), f"Serving at {url}"]))
         while not stop.wait(1):
             before, service = service, _poll(reconciler) or service
-            for fact in (fact for fact in _facts(service) if fact not in _facts(before)):
-                say(fact)
+            said = set(_facts(before))
+            for fact in _facts(service):
+                if fact not in said:
+                    say(fact)
             for name in before.releases.keys() - service.releases.keys():
                 say(f"{name}: out of service")
         say("Finishing the requests in progress ...")

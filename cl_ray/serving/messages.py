@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from prometheus_client import Metric
 
-from cl_ray.results import Detection
+from cl_ray.core.results import Detection
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Service:
 
 
 @dataclass(frozen=True)
-class Report:
+class RouterStatus:
     """A router's state."""
 
     apps: frozenset[str]
@@ -56,7 +56,7 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Reply:
     """An expert's, ready to send: a mask is a hundredth of its size as a PNG."""
 
     width: int

@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metr
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.exposition import generate_latest
 
-from cl_ray.results import Route
+from cl_ray.core.results import Route
 from cl_ray.serving.messages import Service
 
 RECENT = 200

@@ -10,10 +10,10 @@ from prometheus_client import Metric
 from ray import serve
 
 from cl_ray.config.serve import ServeSettings
+from cl_ray.core.results import Route
 from cl_ray.inference.routing import Cameras
-from cl_ray.results import Route
 from cl_ray.serving import apps
-from cl_ray.serving.messages import Report, Service
+from cl_ray.serving.messages import RouterStatus, Service
 from cl_ray.serving.rollout import Rollout
 
 SILENCE_SECONDS = 15
@@ -27,7 +27,7 @@ class Reconciler:
         self._rollout = Rollout(store, settings)
         self._cameras = Cameras()
         self._service: Service | None = None
-        self._reports: dict[str, tuple[float, Report]] = {}
+        self._reports: dict[str, tuple[float, RouterStatus]] = {}
         self._draining = False
         self._born = time.monotonic()
         self._following = asyncio.create_task(self._follow(settings.poll_seconds))
@@ -36,7 +36,7 @@ class Reconciler:
         """None until every domain has first started or failed: a router among some of them would answer wrongly."""
         return self._service and replace(self._service, draining=self._draining)
 
-    async def sync(self, router: str, report: Report) -> tuple[Service | None, list[Metric]]:
+    async def sync(self, router: str, report: RouterStatus) -> tuple[Service | None, list[Metric]]:
         """Take a router's report, and give it what is in service and the other routers' metrics."""
         offered = {release.app for release in self._service.releases.values()} if self._service else set()
         self._reports[router] = time.monotonic(), replace(report, apps=report.apps | offered)
@@ -60,7 +60,7 @@ class Reconciler:
         if status[serve.get_replica_context().app_name].status == "DELETING":
             apps.delete_all_but(set(), status)
 
-    def _routers(self) -> dict[str, Report]:
+    def _routers(self) -> dict[str, RouterStatus]:
         self._reports = {name: r for name, r in self._reports.items() if time.monotonic() - r[0] < SILENCE_SECONDS}
         return {name: report for name, (_, report) in self._reports.items()}
 

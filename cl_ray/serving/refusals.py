@@ -9,8 +9,8 @@ from ray.serve.exceptions import RayServeException
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from cl_ray.errors import DataError
-from cl_ray.files import TooLarge
+from cl_ray.core.errors import DataError
+from cl_ray.io.files import TooLarge
 
 RETRY_SECONDS = 1
 CLIENT_LEFT = 499

@@ -8,17 +8,17 @@ from fastapi import Response
 from pydantic import BaseModel, ConfigDict
 
 from cl_ray.config import Task
+from cl_ray.core.results import Detection, Route
 from cl_ray.data import palette, read_image
 from cl_ray.inference.pictures import draw_detections, png
-from cl_ray.results import Detection, Route
-from cl_ray.serving.messages import Answer, Release, Service
+from cl_ray.serving.messages import Release, Reply, Service
 
 
 class Body(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
-class Prediction(Body):
+class PredictionBody(Body):
     domain: str
     """The domain whose expert answered."""
     unknown: bool
@@ -41,7 +41,7 @@ class Prediction(Body):
     """Detection: each has `label`, `score`, and `box` as x1, y1, x2, y2 in the image's pixels."""
 
 
-class Domain(Body):
+class DomainBody(Body):
     name: str
     version: str
     specialists: dict[str, str]
@@ -49,12 +49,12 @@ class Domain(Body):
     replicas: int
 
 
-class Domains(Body):
+class DomainsBody(Body):
     task: Task
     """`segmentation` or `detection`."""
     revision: int
     """The store's newest revision that was read."""
-    domains: list[Domain]
+    domains: list[DomainBody]
     """Those in service, each with `name`, `version`, `specialists`, `classes` and `replicas`."""
     starting: list[str]
     """Domains whose live version is starting."""
@@ -66,14 +66,14 @@ class Domains(Body):
     """Red, green and blue for each class."""
 
 
-def as_json(route: Route, release: Release, answer: Answer) -> Response:
+def as_json(route: Route, release: Release, answer: Reply) -> Response:
     mask = base64.b64encode(answer.mask).decode() if answer.mask else None
     source = {"version": release.version, "specialists": release.specialists, "classes": release.classes}
-    body = Prediction.model_validate(vars(route) | source | vars(answer) | {"mask": mask})
+    body = PredictionBody.model_validate(vars(route) | source | vars(answer) | {"mask": mask})
     return Response(body.model_dump_json(), media_type="application/json", headers=_headers(route, release))
 
 
-async def as_png(route: Route, release: Release, answer: Answer, image: bytes) -> Response:
+async def as_png(route: Route, release: Release, answer: Reply, image: bytes) -> Response:
     """The mask, or the image with its detections drawn."""
     body = answer.mask or await asyncio.to_thread(
         lambda: png(draw_detections(read_image(image), answer.detections or []))
@@ -81,16 +81,16 @@ async def as_png(route: Route, release: Release, answer: Answer, image: bytes) -
     return Response(body, media_type="image/png", headers=_headers(route, release))
 
 
-def listing(task: Task, service: Service) -> Domains:
+def listing(task: Task, service: Service) -> DomainsBody:
     domains = [
-        Domain(
+        DomainBody(
             name=name, version=r.version, specialists=r.specialists, classes=r.classes, replicas=service.replicas[name]
         )
         for name, r in service.releases.items()
     ]
     classes = sorted({name for domain in domains for name in domain.classes})
     colors = dict(zip(classes, palette(classes).tolist(), strict=True))
-    return Domains.model_validate(vars(service) | {"task": task, "domains": domains, "colors": colors})
+    return DomainsBody.model_validate(vars(service) | {"task": task, "domains": domains, "colors": colors})
 
 
 def _headers(route: Route, release: Release) -> dict[str, str]:

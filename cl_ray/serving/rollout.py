@@ -10,8 +10,7 @@ from ray import serve
 from ray.experimental import internal_kv
 
 from cl_ray.config.serve import ReplicaSettings, ServeSettings
-from cl_ray.errors import ClRayError
-from cl_ray.files import redact
+from cl_ray.core.errors import ClRayError, redact
 from cl_ray.serving import apps
 from cl_ray.serving.messages import Recipe, Release, Service
 from cl_ray.store import Store

@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from cl_ray.config.serve import ServeSettings
+from cl_ray.core.errors import ClRayError, ConfigError, StoreError
 from cl_ray.distributed.runtime import cluster_address, connect, environment
-from cl_ray.errors import ClRayError, ConfigError, StoreError
 from cl_ray.serving.access import Access
 from cl_ray.store import Store
 

@@ -5,10 +5,10 @@ import random
 import threading
 import zlib
 
+from cl_ray.core.errors import ClRayError
 from cl_ray.data import read_image
-from cl_ray.errors import ClRayError
 from cl_ray.inference.pictures import png
-from cl_ray.store.writing import write
+from cl_ray.io.writing import write
 
 logger = logging.getLogger("ray.serve")
 

@@ -7,9 +7,9 @@ from starlette.datastructures import UploadFile
 from starlette.types import Message
 
 from cl_ray.config.serve import ServeSettings
+from cl_ray.core.errors import DataError
 from cl_ray.data.images import opened
-from cl_ray.errors import DataError
-from cl_ray.files import TooLarge
+from cl_ray.io.files import TooLarge
 
 
 async def read_upload(request: Request, settings: ServeSettings) -> bytes:

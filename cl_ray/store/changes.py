@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from cl_ray import files
-from cl_ray.errors import StoreError, choices
+from cl_ray.core.errors import StoreError, choices
+from cl_ray.io import files
 from cl_ray.store.objects import TENSORS
 from cl_ray.store.records import Entry, Manifest, Version
 from cl_ray.store.store import Store, StoreLocation
@@ -33,7 +33,18 @@ def publish(
 
 
 def promote(store: StoreLocation, name: str) -> Manifest:
-    """Make a staged version live."""
+    """Put a name's staged version into service.
+
+    Args:
+        store: The store's folder or URI.
+        name: A domain or class.
+
+    Returns:
+        The store's new revision.
+
+    Example:
+        >>> cl_ray.promote("runs/roads", "night").revision
+    """
 
     def promoted(entry: Entry) -> Entry:
         if not entry.staged:
@@ -44,7 +55,18 @@ def promote(store: StoreLocation, name: str) -> Manifest:
 
 
 def rollback(store: StoreLocation, name: str) -> Manifest:
-    """Undo the last publication or removal of a name."""
+    """Undo the last publication or removal of a name.
+
+    Args:
+        store: The store's folder or URI.
+        name: A domain or class.
+
+    Returns:
+        The store's new revision.
+
+    Example:
+        >>> cl_ray.rollback("runs/roads", "night").revision
+    """
 
     def rolled_back(entry: Entry) -> Entry:
         if not entry.history:
@@ -56,7 +78,18 @@ def rollback(store: StoreLocation, name: str) -> Manifest:
 
 
 def remove(store: StoreLocation, name: str) -> Manifest:
-    """Take a name out of service, with any staged version. `rollback` brings the live one back."""
+    """Take a name out of service, with any staged version. `rollback` brings the live one back.
+
+    Args:
+        store: The store's folder or URI.
+        name: A domain or class.
+
+    Returns:
+        The store's new revision.
+
+    Example:
+        >>> cl_ray.remove("runs/roads", "night").revision
+    """
 
     def removed(entry: Entry) -> Entry:
         if not (entry.live or entry.staged):

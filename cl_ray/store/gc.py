@@ -5,8 +5,8 @@ import re
 import time
 from dataclasses import dataclass
 
-from cl_ray import files
-from cl_ray.errors import StoreError
+from cl_ray.core.errors import StoreError
+from cl_ray.io import files
 from cl_ray.store.store import Store, StoreLocation
 
 # Nothing else in the folder is ours to delete.
@@ -22,9 +22,20 @@ class Collected:
 def gc(store: StoreLocation, *, keep: int | None = None, min_age: float = 3600, dry_run: bool = False) -> Collected:
     """Delete what writes cut short and abandoned jobs left behind.
 
-    With `keep`, also delete the weights that only revisions before the last `keep` use. Manifests and records always
-    stay: a freed revision number could be claimed again by a slow writer. Leftovers go only once all of them are
-    `min_age` seconds old, since a command that is still checkpointing needs what it wrote hours ago.
+    Manifests and records always stay: a freed revision number could be claimed again by a slow writer.
+
+    Args:
+        store: The store's folder or URI.
+        keep: Also delete the weights that only revisions before the last `keep` use.
+        min_age: Leftovers go only once all of them are this many seconds old, since a command that is still
+            checkpointing needs what it wrote hours ago.
+        dry_run: Only say what would go.
+
+    Returns:
+        The files, and their size in bytes.
+
+    Example:
+        >>> cl_ray.gc("runs/roads", keep=5, dry_run=True).bytes
     """
     opened = Store(store)
     opened.require_writable()

@@ -2,13 +2,24 @@
 
 from typing import Any
 
-from cl_ray.errors import redact
+from cl_ray.core.errors import redact
 from cl_ray.store.records import Version
 from cl_ray.store.store import Store, StoreLocation
 
 
 def describe(store: StoreLocation) -> dict[str, Any]:
-    """The live and staged domains and classes."""
+    """List a store's live and staged domains and classes.
+
+    Args:
+        store: The store's folder or URI. `STORE@REVISION` reads it as it was.
+
+    Returns:
+        Its `task` and `revision`, and for each of its `domains` and `classes` the version, status and scores.
+
+    Example:
+        >>> [domain["name"] for domain in cl_ray.describe("runs/roads")["domains"]]
+        ['day', 'night']
+    """
     opened = Store(store)
     manifest = opened.manifest()
     domains = opened.live(manifest, "domain")
@@ -28,7 +39,18 @@ def describe(store: StoreLocation) -> dict[str, Any]:
 
 
 def history(store: StoreLocation) -> list[dict[str, Any]]:
-    """Every revision, oldest first."""
+    """List a store's revisions.
+
+    Args:
+        store: The store's folder or URI.
+
+    Returns:
+        Each one's `revision`, `time` and `action`, oldest first.
+
+    Example:
+        >>> cl_ray.history("runs/roads")[0]["action"]
+        'create'
+    """
     opened = Store(store)
     manifests = map(opened.manifest, opened.revisions())
     return [manifest.model_dump(include={"revision", "time", "action"}) for manifest in manifests]

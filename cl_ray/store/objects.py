@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from cl_ray import files
-from cl_ray.errors import DataError, StoreError
-from cl_ray.store.writing import write
+from cl_ray.core.errors import DataError, StoreError
+from cl_ray.io import files
+from cl_ray.io.writing import write
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
@@ -30,7 +31,8 @@ class Record(BaseModel):
 class Network(Record):
     """Weights, and all that is needed to build and feed them."""
 
-    kind: Literal["smp", "yolo", "branch", "faster_rcnn"]
+    kind: str
+    """A key of `models.kinds.KINDS`, or for a network that has a `base`, what it is to that base."""
     architecture: dict[str, Any]
     classes: tuple[str, ...]
     preprocessing: dict[str, Any]
@@ -108,3 +110,7 @@ class Manifest(Record):
     defaults: dict[str, Any] = {}
     """The settings that `add-domain` starts from."""
     entries: dict[Name, Entry] = {}
+
+
+def router_parts(domains: Mapping[str, Version]) -> dict[str, str | None]:
+    return {name: version.router_part for name, version in domains.items()}

@@ -7,11 +7,11 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from cl_ray import files
-from cl_ray.errors import StoreError
+from cl_ray.core.errors import StoreError
+from cl_ray.io import files
+from cl_ray.io.writing import claim
 from cl_ray.store.objects import RECORD, Objects
 from cl_ray.store.records import FORMAT, Kind, Manifest, Version, digest_of, now
-from cl_ray.store.writing import claim
 
 StoreLocation = str | os.PathLike[str]
 _Record = TypeVar("_Record", Manifest, Version)

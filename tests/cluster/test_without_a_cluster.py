@@ -5,11 +5,11 @@ from typer.testing import CliRunner
 
 from cl_ray.cli import app
 from cl_ray.config import Resources, load_config
+from cl_ray.core.errors import ClRayError
 from cl_ray.distributed.capacity import Capacity, Node, Share
 from cl_ray.distributed.jobs import Jobs
 from cl_ray.distributed.runtime import connect, environment, job_environment
 from cl_ray.distributed.submission import CONFIG, REQUEST, Request
-from cl_ray.errors import ClRayError
 from tests.cluster.nodes import free_port
 
 

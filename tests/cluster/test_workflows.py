@@ -10,7 +10,7 @@ import yaml
 
 import cl_ray
 from cl_ray.data.scenes import CLASSES
-from cl_ray.training.jobs import InProcess
+from cl_ray.engine.jobs import InProcess
 
 QUICK = ["train.steps=2", "train.batch_size=2", "train.image_size=64"]
 

@@ -1,9 +1,9 @@
 import pytest
 
-from cl_ray.comparison import run
 from cl_ray.config import load_config
 from cl_ray.data.scenes import CLASSES
-from cl_ray.training.jobs import InProcess
+from cl_ray.engine.jobs import InProcess
+from cl_ray.tasks.compare import run
 from tests.stores import domains
 
 

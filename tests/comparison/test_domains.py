@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import cl_ray
-from cl_ray.errors import ClRayError, ConfigError
+from cl_ray.core.errors import ClRayError, ConfigError
 from tests.stores import domains, learn_here
 
 

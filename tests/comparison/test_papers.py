@@ -6,8 +6,8 @@ import pytest
 
 from cl_ray.config import load_config
 from cl_ray.data.scenes import write_scenes
-from cl_ray.experts.faster_rcnn import describe as describe_detector
-from cl_ray.experts.segmentation.network import describe
+from cl_ray.models.faster_rcnn.network import describe as describe_detector
+from cl_ray.models.smp.network import describe
 from tests.data import layouts
 
 CONFIGS = Path(__file__).parents[2] / "configs"

@@ -5,32 +5,33 @@ import json
 import pytest
 import torch
 
-from cl_ray.comparison.courses import Planner
-from cl_ray.comparison.methods import METHODS
-from cl_ray.comparison.strategies.ilt import Ilt
-from cl_ray.comparison.study import open_study
-from cl_ray.comparison.systems import System
 from cl_ray.config import load_config
+from cl_ray.core.errors import ConfigError
+from cl_ray.core.hardware import CPU
+from cl_ray.core.tensors import IMAGENET, to_batch
 from cl_ray.data.scenes import write_scenes
-from cl_ray.errors import ConfigError
-from cl_ray.evaluation.scoring import score_expert
-from cl_ray.experts.segmentation.network import Segmenter
-from cl_ray.experts.segmentation.training import mask_loss
-from cl_ray.experts.yolo.adoption import write_untrained
-from cl_ray.experts.yolo.branch import Branch
-from cl_ray.pixels import IMAGENET, to_batch
-from cl_ray.training.jobs import InProcess
+from cl_ray.engine.jobs import InProcess
+from cl_ray.models.scoring import score_expert
+from cl_ray.models.smp.network import Segmenter
+from cl_ray.models.smp.training import mask_loss
+from cl_ray.models.yolo.adoption import write_untrained
+from cl_ray.models.yolo.branch import Branch
+from cl_ray.tasks.compare.experiment import open_experiment
+from cl_ray.tasks.compare.methods import METHODS
+from cl_ray.tasks.compare.planning import MethodPlanner
+from cl_ray.tasks.compare.strategies.ilt import Ilt
+from cl_ray.tasks.compare.systems import System
 from tests.stores import domains
 
 
-def course(config, work, method, *overrides):
-    """The study, and what answers after each of the method's steps."""
-    study, results = open_study(load_config({**config, "store": work}, overrides), str(work)), {}
-    stages = METHODS[study.of][method].course(Planner(study, method, 0, results))
-    study.plan.objects.flush()
+def sequence(config, work, method, *overrides):
+    """The experiment, and what answers after each of the method's steps."""
+    experiment, results = open_experiment(load_config({**config, "store": work}, overrides), str(work)), {}
+    stages = METHODS[experiment.of][method].sequence(MethodPlanner(experiment, method, 0, results))
+    experiment.plan.objects.flush()
     jobs = [job for stage in stages for job in stage.jobs if job.key not in results]
-    results |= {job.key: result for job, result in InProcess().run(jobs, study.plan.store)}
-    return study, [System.of(stage, results) for stage in stages]
+    results |= {job.key: result for job, result in InProcess().run(jobs, experiment.plan.store)}
+    return experiment, [System.of(stage, results) for stage in stages]
 
 
 def frames(split):
@@ -54,9 +55,9 @@ def test_ilt_keeps_the_encoder_and_drifts_less(roads, scenes, tmp_path):
     }
     drift = {}
     for weight in (0, 10):
-        study, systems = course(config, tmp_path, "ilt", f"compare.ilt={weight}")
-        before, after = (system.load(study.plan.objects) for system in systems)
-        images = frames(study.targets["night"].split)
+        experiment, systems = sequence(config, tmp_path, "ilt", f"compare.ilt={weight}")
+        before, after = (system.load(experiment.plan.objects, CPU) for system in systems)
+        images = frames(experiment.targets["night"].split)
         drift[weight] = (after.logits(images).softmax(1) - before.logits(images).softmax(1)).abs().mean()
         encoders = (expert.segmenter.smp.encoder.state_dict().values() for expert in (before, after))
         assert all(map(torch.equal, *encoders))
@@ -85,8 +86,8 @@ def trained(tmp_path_factory, box_scenes, shuttles):
         "train": {"steps": 200, "batch_size": 4, "image_size": 96, "lr": 0.01, "mosaic": 0},
         "domains": {**domains(box_scenes, "day"), "night": {"data": box_scenes / "night", "train": {"steps": 1}}},
     }
-    study, (day, _) = course(config, root / "work", "fine_tuning")
-    branch, checkpoint = Branch.load(day.experts[""], study.plan.objects), torch.load(weights, weights_only=False)
+    experiment, (day, _) = sequence(config, root / "work", "fine_tuning")
+    branch, checkpoint = Branch.load(day.experts[""], experiment.plan.objects), torch.load(weights, weights_only=False)
     *layers, head = checkpoint["model"].model
     for own, learned in zip((*layers, head.cv2, head.cv3), (*branch.layers, *branch.head.towers.values()), strict=True):
         own.load_state_dict(learned.state_dict())
@@ -100,32 +101,34 @@ def trained(tmp_path_factory, box_scenes, shuttles):
     }, root
 
 
-def drift_on_old_classes(study, systems):
-    images = frames(study.targets["base"].split)
-    before, after = (system.load(study.plan.objects).raw(images)[0].scores.sigmoid() for system in systems)
+def drift_on_old_classes(experiment, systems):
+    images = frames(experiment.targets["base"].split)
+    before, after = (system.load(experiment.plan.objects, CPU).raw(images)[0].scores.sigmoid() for system in systems)
     return (after - before).abs().sum()
 
 
 def test_fine_tuning_a_detector_forgets(trained):
     config, root = trained
-    study, systems = course(config, root / "work", "fine_tuning")
-    before, after = (score_expert(s.load(study.plan.objects), study.targets["base"].split)["map50"] for s in systems)
+    experiment, systems = sequence(config, root / "work", "fine_tuning")
+    before, after = (
+        score_expert(s.load(experiment.plan.objects, CPU), experiment.targets["base"].split)["map50"] for s in systems
+    )
     assert before > 15 and after < 0.5 * before
 
 
 @pytest.mark.parametrize(("method", "weight"), [("ewc", 1e6), ("lwf", 1)])
 def test_the_term_reduces_drift_and_vanishes_at_weight_zero(trained, method, weight):
     config, root = trained
-    plain = course(config, root / "work", "fine_tuning")
-    assert course(config, root / "work", method, f"compare.{method}=0")[1] == plain[1]
-    held = course(config, root / "work", method, f"compare.{method}={weight}")
+    plain = sequence(config, root / "work", "fine_tuning")
+    assert sequence(config, root / "work", method, f"compare.{method}=0")[1] == plain[1]
+    held = sequence(config, root / "work", method, f"compare.{method}={weight}")
     assert drift_on_old_classes(*held) < 0.7 * drift_on_old_classes(*plain)
 
 
 def test_yolo_baselines_for_domains_share_all_layers(shuttles, box_scenes, tmp_path):
     config = {**shuttles, "domains": domains(box_scenes, "day", "night"), "compare": {"of": "domains"}}
-    study, systems = course(config, tmp_path, "fine_tuning", "train.steps=2")
-    day, night = (study.plan.objects.get_tensors(system.experts[""].weights) for system in systems)
+    experiment, systems = sequence(config, tmp_path, "fine_tuning", "train.steps=2")
+    day, night = (experiment.plan.objects.get_tensors(system.experts[""].weights) for system in systems)
     assert not torch.equal(day["layers.0.conv.weight"], night["layers.0.conv.weight"])
 
 
@@ -138,6 +141,8 @@ def test_without_old_data_ewc_and_joint_training_say_so(shuttles, compare_here, 
 
 def test_old_data_of_one_split_is_never_both_learned_and_scored(shuttles, tmp_path):
     old = write_scenes(tmp_path / "old", "day", train=0, val=6, task="detection")
-    study = open_study(load_config({**shuttles, "store": tmp_path, "compare": {"old_data": old}}), str(tmp_path / "w"))
-    learned, scored = ({e.image for e in data.split.examples} for data in (study.old, study.targets["base"]))
+    experiment = open_experiment(
+        load_config({**shuttles, "store": tmp_path, "compare": {"old_data": old}}), str(tmp_path / "w")
+    )
+    learned, scored = ({e.image for e in data.split.examples} for data in (experiment.old, experiment.targets["base"]))
     assert len(learned) == len(scored) == 3 and not learned & scored

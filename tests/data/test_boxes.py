@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from cl_ray.core.errors import DataError
 from cl_ray.data import check_dataset, read_image
-from cl_ray.errors import DataError
 from tests.data.layouts import encoded, noise, opened, write
 
 NAMES = ("car", "pedestrian")

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from cl_ray.cli.check import check
+from cl_ray.core.errors import DataError
 from cl_ray.data import Sample, check_dataset, draw_boxes, draw_mask, hold_out, list_images, palette, read_image
 from cl_ray.data.scenes import CLASSES, CONDITIONS, generate_scene, write_scenes
-from cl_ray.errors import DataError
 from tests.data.layouts import noise, opened, write
 
 

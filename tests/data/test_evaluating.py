@@ -5,12 +5,12 @@ from unittest import mock
 
 import pytest
 
-from cl_ray import files
 from cl_ray.config import DataSpec
+from cl_ray.core.errors import ConfigError
 from cl_ray.data.scenes import CLASSES, write_scenes
-from cl_ray.errors import ConfigError
-from cl_ray.evaluation import evaluate
+from cl_ray.io import files
 from cl_ray.learning.datasets import checked
+from cl_ray.tasks import evaluate
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from unittest import mock
 
 import pytest
 
-from cl_ray import archives, files
+from cl_ray.core.errors import DataError, redact
 from cl_ray.data import TooLarge, check_dataset
-from cl_ray.errors import DataError
+from cl_ray.io import archives, files
 from tests.data import layouts
 from tests.data.layouts import opened, write, zipped
 
@@ -104,4 +104,4 @@ def test_errors_hide_credentials(uri):
             attempt(uri)
         assert "secret" not in str(caught.value)
         assert caught.value.__cause__ is None
-    assert files.redact("s3://bucket/store@3") == "s3://bucket/store@3"
+    assert redact("s3://bucket/store@3") == "s3://bucket/store@3"

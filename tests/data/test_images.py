@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
+from cl_ray.core.errors import DataError
 from cl_ray.data import MAX_FILE_BYTES, TooLarge, list_images, read_image
 from cl_ray.data.images import opened
-from cl_ray.errors import DataError
 from tests.data.layouts import encoded, noise, write, zipped
 
 GREY = noise()[..., 0]

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
 
+from cl_ray.core.errors import DataError
 from cl_ray.data import IGNORE, check_dataset
-from cl_ray.errors import DataError
 from tests.data.layouts import encoded, noise, opened, write
 
 CLASSES = ["sky", "road", "car"]

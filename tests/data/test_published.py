@@ -5,9 +5,9 @@ import zipfile
 import numpy as np
 import pytest
 
+from cl_ray.core.errors import DataError
 from cl_ray.data import IGNORE, check_dataset
 from cl_ray.data.formats import scalabel
-from cl_ray.errors import DataError
 from tests.data import layouts
 from tests.data.layouts import CITYSCAPES_NAMES, opened, scene, write
 

@@ -1,7 +1,7 @@
 import pytest
 
+from cl_ray.core.errors import DataError
 from cl_ray.data import check_dataset
-from cl_ray.errors import DataError
 from tests.data.layouts import noise, opened, write
 
 BOX = "1 0.5 0.5 0.5 0.5\n"

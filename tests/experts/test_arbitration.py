@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from cl_ray.experts.arc.arbitration import Arbitration, Likeness, arbitrate, reconsider
-from cl_ray.experts.arc.calibration import Hits, best_threshold
-from cl_ray.experts.arc.depth import shallowest_enough
-from cl_ray.results import Detection
+from cl_ray.core.results import Detection
+from cl_ray.metrics.detection import Hits
+from cl_ray.models.yolo.specialists.arbitration import Arbitration, Likeness, arbitrate, reconsider
+from cl_ray.models.yolo.specialists.calibration import best_threshold
+from cl_ray.models.yolo.specialists.depth import shallowest_enough
 
 HERE, THERE = (0, 0, 10, 10), (50, 50, 60, 60)
 
@@ -54,7 +55,7 @@ def test_a_class_without_look_alikes_displaces_nothing():
 
 def test_a_label_from_a_later_expert_cannot_rule_the_class_out():
     van, ambulance = Detection("van", 0.9, HERE), Detection("ambulance", 0.8, HERE)
-    assert arbitrate([van], [(rule(strangers=["van"]), [ambulance])], None) == ([van], [ambulance])
+    assert arbitrate([van], [(rule(relearned=["van"]), [ambulance])], None) == ([van], [ambulance])
 
 
 def test_the_threshold_falls_between_hits_and_false_alarms():

@@ -5,13 +5,14 @@ import pytest
 import torch
 
 import cl_ray
+from cl_ray.core.errors import ClRayError, ConfigError, DataError
+from cl_ray.core.hardware import CPU
+from cl_ray.core.tensors import to_batch
 from cl_ray.data import list_images, read_image
 from cl_ray.data.scenes import generate_scene
-from cl_ray.errors import ClRayError, ConfigError, DataError
-from cl_ray.experts.yolo.adoption import adopt, write_untrained
-from cl_ray.experts.yolo.expert import YoloExpert
-from cl_ray.experts.yolo.network import Detector
-from cl_ray.pixels import to_batch
+from cl_ray.models.yolo.adoption import adopt, write_untrained
+from cl_ray.models.yolo.expert import YoloExpert
+from cl_ray.models.yolo.network import Detector
 from cl_ray.store import Store
 from tests.stores import domains, learn_here
 
@@ -50,7 +51,7 @@ def test_a_second_class_leaves_the_base_and_the_first_bit_identical(detector, bo
 
 
 def test_frames_that_hold_the_class_are_listed_and_not_trained_against(detector, box_scenes, tmp_path):
-    from cl_ray.experts.arc.negatives import screen
+    from cl_ray.models.yolo.specialists.negatives import screen
 
     shutil.copytree(box_scenes / "night/images/val", cameras := tmp_path / "cameras")
     expert = cl_ray.load(detector).expert("day")
@@ -112,7 +113,7 @@ def test_a_fine_tuned_checkpoint_whose_head_kept_its_pretrained_width(tmp_path):
         tower[2] = torch.nn.Conv2d(80, 1, 1)
     torch.save(checkpoint, tmp_path / "a.pt")
     objects = Store(tmp_path).objects
-    (found,) = YoloExpert(adopt(str(tmp_path / "a.pt"), 64, objects), objects).predict(STREETS[:1])
+    (found,) = YoloExpert(adopt(str(tmp_path / "a.pt"), 64, objects), objects, CPU).predict(STREETS[:1])
     assert {detection.label for detection in found} == {"tram"}
 
 
@@ -167,7 +168,7 @@ def test_an_adopted_detector_answers_as_ultralytics_does(real, tmp_path, name):
 
     objects, weights = Store(tmp_path).objects, str(real / "weights" / name)
     frame = read_image(list_images(str(real / "data/bdd/day/images/val"))[0])[:704:2, ::2]
-    (ours,) = YoloExpert(adopt(weights, 640, objects, exact=True), objects).predict([frame])
+    (ours,) = YoloExpert(adopt(weights, 640, objects, exact=True), objects, CPU).predict([frame])
     reference = load_checkpoint(weights)[0]
     reference.end2end = False
     (theirs,) = non_max_suppression(reference(to_batch([frame]) / 255), iou_thres=0.7)

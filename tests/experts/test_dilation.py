@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from cl_ray.experts.segmentation.dilation import WideDepthwise, trim_dilations
+from cl_ray.models.smp.dilation import WideDepthwise, trim_dilations
 
 
 @pytest.mark.parametrize("size", [(1, 1), (12, 12), (12, 13), (13, 5), (30, 22)])

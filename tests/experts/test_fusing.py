@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch import nn
 
-from cl_ray import hardware
-from cl_ray.experts.fusing import Fused
+from cl_ray.core.hardware import CPU
+from cl_ray.models.yolo.fusing import Fused
 
 
 @pytest.mark.parametrize("activation", [nn.Identity(), nn.ReLU(), nn.SiLU(), nn.Hardswish(), nn.LeakyReLU(0.1)])
@@ -14,7 +14,7 @@ def test_one_step_gives_what_three_do_whatever_came_before(activation, geometry)
     steps = nn.Sequential(nn.Conv2d(8, 16, 3, bias=False, **geometry), nn.BatchNorm2d(16, momentum=1), activation)
     steps(torch.randn(4, 8, 9, 9) + 1)
     used, fresh = Fused(*steps.eval()), Fused(*steps)
-    dtype = hardware.training_dtype(torch.device("cpu"))
+    dtype = CPU.dtype
     used.to(dtype)(torch.randn(3, 8, 40, 7, dtype=dtype))
 
     maps = torch.randn(1, 8, 11, 13)

@@ -3,12 +3,12 @@ import pytest
 import torch
 from torch import nn
 
-from cl_ray.errors import ClRayError
+from cl_ray.core.errors import ClRayError
+from cl_ray.engine.batches import Batches, Decoded
+from cl_ray.engine.jobs import Job, Session
+from cl_ray.engine.loop import fit
+from cl_ray.engine.schedule import Schedule
 from cl_ray.store import Store
-from cl_ray.training.batches import Batches, Decoded
-from cl_ray.training.jobs import Job, Session
-from cl_ray.training.loop import fit
-from cl_ray.training.schedule import Schedule
 
 
 class Toy(nn.Module):
@@ -28,7 +28,7 @@ def noise(count=9, size=4):
 
 
 def session(folder, listener=lambda progress: None):
-    return Session(Store(folder), Job("toy", "key", "", {}), listener, checkpoint_seconds=0)
+    return Session(Store(folder), Job("toy", "key", None), listener, checkpoint_seconds=0)
 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "sgd"])

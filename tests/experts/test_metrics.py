@@ -9,9 +9,10 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from torchmetrics.functional.classification import multiclass_jaccard_index
 
+from cl_ray.core.results import Detection
 from cl_ray.data import IGNORE, Boxes
-from cl_ray.evaluation.metrics import BoxMetric, MaskMetric
-from cl_ray.results import Detection
+from cl_ray.metrics.detection import BoxMetric
+from cl_ray.metrics.segmentation import MaskMetric
 
 
 @given(st.integers(0, 1000))

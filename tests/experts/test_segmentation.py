@@ -5,12 +5,12 @@ import torch
 from PIL import Image
 
 import cl_ray
+from cl_ray.core.errors import ConfigError
+from cl_ray.core.tensors import IMAGENET
 from cl_ray.data import IGNORE, read_image
 from cl_ray.data.scenes import CLASSES, generate_scene
-from cl_ray.errors import ConfigError
-from cl_ray.experts.segmentation.augmentation import _crop
-from cl_ray.experts.segmentation.network import Segmenter
-from cl_ray.pixels import IMAGENET
+from cl_ray.models.smp.augmentation import _crop
+from cl_ray.models.smp.network import Segmenter
 from tests.stores import QUICK, domains, learn_here
 
 FRAME = generate_scene("day", 77).image

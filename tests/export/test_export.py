@@ -13,13 +13,14 @@ from typer.testing import CliRunner
 
 import cl_ray
 from cl_ray.cli import app
+from cl_ray.core.hardware import CPU
+from cl_ray.core.resizing import resize
+from cl_ray.core.tensors import to_batch
 from cl_ray.data import read_image
-from cl_ray.experts.arc.arbitration import Arbitration, Likeness
-from cl_ray.experts.arc.second_look import Embedder
-from cl_ray.experts.yolo.adoption import write_untrained
-from cl_ray.experts.yolo.branch import Branch
-from cl_ray.pixels import to_batch
-from cl_ray.resizing import resize
+from cl_ray.models.yolo.adoption import write_untrained
+from cl_ray.models.yolo.branch import Branch
+from cl_ray.models.yolo.specialists.arbitration import Arbitration, Likeness
+from cl_ray.models.yolo.specialists.second_look import Embedder
 from cl_ray.store import Store
 from cl_ray.store.changes import publish
 from tests.stores import QUICK, domains, learn_here
@@ -128,7 +129,7 @@ def excite_shuttle(location, frame):
     excite(branch.head.towers["class"], bias=-1)
     for bridge in branch.bridges:
         torch.nn.init.normal_(bridge.projection.weight, std=0.3)
-    (embedding,) = Embedder(weights, store.objects).embed(frame, [(0, 0, 99, 99)])
+    (embedding,) = Embedder(weights, store.objects, CPU).embed(frame, [(0, 0, 99, 99)])
     rule = Arbitration(
         "fitted", {"shuttle": 0.15}, {"shuttle": ["car"]}, {"shuttle": Likeness(embedding.tolist(), 0.3, 0.2)}
     )

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import cl_ray
+from cl_ray.core.errors import ClRayError, DataError
 from cl_ray.data.scenes import CLASSES, generate_scene, write_scenes
-from cl_ray.errors import ClRayError, DataError
 from cl_ray.learning.requests import domain_config
 from tests.stores import QUICK, domains, learn_here
 

@@ -13,10 +13,10 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 import cl_ray
-from cl_ray.errors import ClRayError
-from cl_ray.inference import batch
-from cl_ray.inference.inputs import output_names
-from cl_ray.inference.pipeline import Pipeline
+from cl_ray.core.errors import ClRayError
+from cl_ray.tasks.predict import batch
+from cl_ray.tasks.predict.inputs import output_names
+from cl_ray.tasks.predict.pipeline import Pipeline
 from tests.prediction.footage import rows, scene, write_images
 
 

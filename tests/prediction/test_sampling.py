@@ -6,9 +6,9 @@ from typer.testing import CliRunner
 
 import cl_ray
 from cl_ray.cli import app
+from cl_ray.core.errors import ClRayError
 from cl_ray.data import read_image
 from cl_ray.data.video import still_frames
-from cl_ray.errors import ClRayError
 from tests.prediction.footage import scene, write_images, write_video
 
 

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 import cl_ray
+from cl_ray.core.errors import ClRayError, DataError
+from cl_ray.core.results import Detection, Prediction
 from cl_ray.data.frames import read_frames
-from cl_ray.errors import ClRayError, DataError
-from cl_ray.inference.inputs import Input, Options
-from cl_ray.inference.outputs import Outputs
-from cl_ray.inference.pipeline import Pipeline
 from cl_ray.inference.tracking import Tracker
-from cl_ray.results import Detection, Prediction
+from cl_ray.tasks.predict.inputs import Input, PredictOptions
+from cl_ray.tasks.predict.outputs import Outputs
+from cl_ray.tasks.predict.pipeline import Pipeline
 from tests.prediction.footage import rows, scene, write_video
 
 
@@ -69,7 +69,7 @@ def test_memory_does_not_grow_with_length(segmentation_store, tmp_path):
         finally:
             tracemalloc.stop()
 
-    pipeline = Pipeline(segmentation_store, Outputs(str(tmp_path / "out")), Options())
+    pipeline = Pipeline(segmentation_store, Outputs(str(tmp_path / "out")), PredictOptions())
     pipeline.model.expert("day")
     assert peak(200) - peak(50) < 50 * scene("day").nbytes
 

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from cl_ray.config import RouterSettings
+from cl_ray.core.results import Route
 from cl_ray.data import list_images, read_image
 from cl_ray.data.scenes import generate_scene
+from cl_ray.engine.jobs import Job, Session
 from cl_ray.inference.routing import Cameras
-from cl_ray.results import Route
-from cl_ray.routers import ROUTERS
-from cl_ray.routers.autoencoder import Autoencoder
+from cl_ray.models.routers import ROUTERS
+from cl_ray.models.routers.autoencoder import Autoencoder
 from cl_ray.store import Store
-from cl_ray.training.jobs import Job, Session
 
 
 def fit(kind, folder, images, steps=150):
@@ -17,7 +17,7 @@ def fit(kind, folder, images, steps=150):
     store = Store(folder)
     record = ROUTERS[kind].create(store.objects)
     parts = {
-        name: ROUTERS[kind].fit(record, frames, RouterSettings(steps=steps), Session(store, Job(name, name, "", {})))[0]
+        name: ROUTERS[kind].fit(record, frames, RouterSettings(steps=steps), Session(store, Job(name, name, None)))[0]
         for name, frames in images.items()
     }
     return lambda *names: ROUTERS[kind](record, store.objects, {name: parts[name] for name in names})

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 import cl_ray
+from cl_ray.core.errors import ConfigError, StoreError
 from cl_ray.data.scenes import generate_scene
-from cl_ray.errors import ConfigError, StoreError
 from cl_ray.serving import build
 from cl_ray.serving.access import Access
 from tests.serving.helpers import encode, live, until

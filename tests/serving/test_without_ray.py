@@ -12,11 +12,11 @@ import uvicorn
 from playwright.sync_api import expect
 
 from cl_ray.config.serve import ServeSettings
+from cl_ray.core.results import Detection, Route
 from cl_ray.data import palette
 from cl_ray.distributed.runtime import EMBEDDED, environment
-from cl_ray.results import Detection, Route
 from cl_ray.serving.access import Access
-from cl_ray.serving.messages import Answer, Recipe, Release, Service
+from cl_ray.serving.messages import Recipe, Release, Reply, Service
 from cl_ray.serving.metrics import Metrics
 from cl_ray.serving.server import SERVE_ENVIRONMENT
 from tests.serving.helpers import MARKUP, choose, frame, until
@@ -31,7 +31,7 @@ class Call:
         self.stuck, self.cancelled = confidence == 1, False
 
     def __await__(self):
-        return asyncio.sleep(600 * self.stuck, Answer(160, 128, detections=FOUND)).__await__()
+        return asyncio.sleep(600 * self.stuck, Reply(160, 128, detections=FOUND)).__await__()
 
     def cancel(self):
         self.cancelled = True
@@ -41,8 +41,8 @@ class Call:
 def stand_in():
     with environment(EMBEDDED | SERVE_ENVIRONMENT):  # Ray reads these once, as it loads.
         from cl_ray.serving.api import create_api
-        from cl_ray.serving.lineup import Lineup
-        from cl_ray.serving.router import Router
+        from cl_ray.serving.router import RouterReplica
+        from cl_ray.serving.routing_table import RoutingTable
     calls = []
 
     def remote(image, confidence, alone):
@@ -50,14 +50,14 @@ def stand_in():
         return calls[-1]
 
     releases = {"day": Release(Recipe("day", "", (), ""), "app", "v1", {}, (MARKUP, "car"))}
-    lineup, router = object.__new__(Lineup), object.__new__(Router)
-    lineup.task, lineup.releases, lineup.requests = "detection", releases, 0
-    lineup.handles = {"app": SimpleNamespace(predict=SimpleNamespace(remote=remote))}
-    lineup.route = lambda image: Route("day")
+    table, router = object.__new__(RoutingTable), object.__new__(RouterReplica)
+    table.task, table.releases, table.requests = "detection", releases, 0
+    table.handles = {"app": SimpleNamespace(predict=SimpleNamespace(remote=remote))}
+    table.route = lambda image: Route("day")
     router.settings, router.access, router.metrics = ServeSettings(timeout=2), Access(None), Metrics("router")
     router.service = Service("store", 1, releases, {"day": 1}, [], {})
-    router._lineups, router._waiting = [lineup], Counter()
-    router._lanes = SimpleNamespace(run=lambda job, alone: asyncio.to_thread(job))
+    router._tables, router._waiting = [table], Counter()
+    router._threads = SimpleNamespace(run=lambda job, alone: asyncio.to_thread(job))
 
     server = uvicorn.Server(uvicorn.Config(create_api(router), log_config=None, loop="asyncio"))
     with socket.create_server(("127.0.0.1", 0)) as listener:

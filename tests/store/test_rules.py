@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cl_ray
-from cl_ray import files
-from cl_ray.errors import StoreError
-from cl_ray.store import Manifest, Network, RouterRecord, Store, Version, objects, writing
+from cl_ray.core.errors import StoreError
+from cl_ray.io import files, writing
+from cl_ray.store import Manifest, Network, RouterRecord, Store, Version, objects
 from cl_ray.store.changes import publish
 
 

@@ -3,12 +3,12 @@ import shutil
 import pytest
 
 from cl_ray.config import load_config
+from cl_ray.core.errors import ClRayError
 from cl_ray.data.scenes import CLASSES
-from cl_ray.errors import ClRayError
-from cl_ray.tuning.search import Search
-from cl_ray.tuning.space import Space
-from cl_ray.tuning.sweep import Sweep
-from cl_ray.tuning.trial import Trial
+from cl_ray.tasks.tune.search import Search
+from cl_ray.tasks.tune.space import Space
+from cl_ray.tasks.tune.sweep import Sweep
+from cl_ray.tasks.tune.trial import Trial
 
 
 @pytest.fixture
@@ -76,7 +76,7 @@ def test_the_search_closes_in_on_the_optimum():
 def test_trials_never_see_the_frames_that_are_reported(tmp_path, scenes, class_config):
     domain_config = {"store": tmp_path / "store", "classes": CLASSES, "domains": {"day": {"data": scenes / "day"}}}
     of_class, of_domain = (
-        Sweep(load_config(config), str(tmp_path / "out")).planner.job({}).arguments["lesson"]
+        Sweep(load_config(config), str(tmp_path / "out")).planner.plan({}).spec
         for config in (class_config, domain_config)
     )
     assert not of_class.reported

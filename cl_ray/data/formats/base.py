@@ -5,15 +5,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cl_ray import files
 from cl_ray.config import DataOptions, Task
+from cl_ray.core.errors import DataError, choices, redact
 from cl_ray.data.classes import ClassMap
 from cl_ray.data.dataset import BoxDecoder, MaskDecoder, Problem, Sample
 from cl_ray.data.tree import Tree
-from cl_ray.errors import DataError, choices
 
 
-class Frame(NamedTuple):
+class Listed(NamedTuple):
     split: str
     path: str
     key: str
@@ -38,13 +37,13 @@ class Format(NamedTuple):
     """A published dataset outranks the general formats that it resembles, and takes `select`."""
 
 
-def unlabelled(tree: Tree, frames: Iterable[Frame]) -> Reading:
+def unlabelled(tree: Tree, frames: Iterable[Listed]) -> Reading:
     return Reading([(frame.split, Sample(tree.locate(frame.path))) for frame in frames])
 
 
 def pair(
     tree: Tree,
-    frames: list[Frame],
+    frames: list[Listed],
     labels: Mapping[str, str | bytes],
     *,
     background: bool = False,
@@ -83,7 +82,7 @@ def pair(
             message = f"{missing}, such as {example}. {hint}".strip()
             reading.problems.append(Problem(example, message))
     if len(spare) * 2 > len(labels) and not any(problem.error for problem in reading.problems):
-        example = files.redact(min(spare))
+        example = redact(min(spare))
         message = f"{len(spare)} of the {len(labels)} labels in {tree} have no image, such as {example}."
         reading.problems.append(Problem(example, f"{message} Add their images, or remove them."))
     return reading
@@ -108,6 +107,6 @@ def selected(
 
 
 def narrowed(
-    frames: list[Frame], labels: dict[str, str | bytes], chosen: set[str]
-) -> tuple[list[Frame], dict[str, str | bytes]]:
+    frames: list[Listed], labels: dict[str, str | bytes], chosen: set[str]
+) -> tuple[list[Listed], dict[str, str | bytes]]:
     return [frame for frame in frames if frame.key in chosen], {key: labels[key] for key in labels if key in chosen}

@@ -7,7 +7,7 @@ from cl_ray.config import DataOptions, Task
 from cl_ray.data.boxes import unpack
 from cl_ray.data.classes import map_classes
 from cl_ray.data.formats import cityscapes_classes
-from cl_ray.data.formats.base import Format, Frame, Reading, narrowed, pair, selected, unlabelled
+from cl_ray.data.formats.base import Format, Listed, Reading, narrowed, pair, selected, unlabelled
 from cl_ray.data.formats.scalabel import Categories, read_records
 from cl_ray.data.text import json_files
 from cl_ray.data.tree import Tree, split_in_name, split_of, stem
@@ -37,11 +37,11 @@ def _box_files(tree: Tree) -> list[str]:
     return found
 
 
-def _frames(tree: Tree, task: Task | None) -> list[Frame]:
+def _frames(tree: Tree, task: Task | None) -> list[Listed]:
     photos = [path for path in tree.images if not re.search(r"(^|/)(color_)?labels/", path)]
     segmented = {path for path in photos if _SEGMENTED.search(tree.locate(path))}
     wanted = [path for path in photos if (path in segmented) == (task == "segmentation")] or photos
-    return [Frame(split_of(path), path, posixpath.basename(stem(path))) for path in wanted]
+    return [Listed(split_of(path), path, posixpath.basename(stem(path))) for path in wanted]
 
 
 def offers(tree: Tree) -> list[Task | None]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from cl_ray.config import DataOptions, Task
 from cl_ray.data.formats import cityscapes_classes
-from cl_ray.data.formats.base import Format, Frame, Reading, pair, selected, unlabelled
+from cl_ray.data.formats.base import Format, Listed, Reading, pair, selected, unlabelled
 from cl_ray.data.tree import Tree
 
 SPLIT = "(?P<split>train|val|test)"
@@ -28,14 +28,14 @@ class Layout:
     """The splits whose labels are published."""
     stem: str = "[^/]+"
 
-    def matches(self, tree: Tree, suffix: str, root: str = "") -> Iterator[tuple[Frame, dict[str, str]]]:
+    def matches(self, tree: Tree, suffix: str, root: str = "") -> Iterator[tuple[Listed, dict[str, str]]]:
         # On the whole location, so that a folder inside the download is recognised too.
         pattern = re.compile(rf"{root}/(?P<key>{self.folders}/{self.stem}){suffix}$")
         ending = re.compile(f"{suffix}$")
         for path in filter(ending.search, tree.paths):
             if match := pattern.search(tree.locate(path)):
                 attributes = match.groupdict()
-                yield Frame(attributes.pop("split"), path, attributes.pop("key")), attributes
+                yield Listed(attributes.pop("split"), path, attributes.pop("key")), attributes
 
     def label_suffix(self, tree: Tree) -> str | None:
         return next((suffix for suffix in self.labels if any(self.matches(tree, suffix))), None)

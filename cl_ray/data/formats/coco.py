@@ -6,15 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from cl_ray import files
 from cl_ray.config import DataOptions, Task
+from cl_ray.core.errors import DataError
 from cl_ray.data.boxes import Row, pack, unpack
 from cl_ray.data.classes import class_name, map_classes
 from cl_ray.data.dataset import Problem
-from cl_ray.data.formats.base import Format, Frame, Reading, pair
+from cl_ray.data.formats.base import Format, Listed, Reading, pair
 from cl_ray.data.text import MAX_JSON_BYTES, expecting, json_files, parse_json
 from cl_ray.data.tree import Tree, canonical, named_split, split_in_name, split_of
-from cl_ray.errors import DataError
+from cl_ray.io import files
 
 _KEYS = rb'"(images|annotations|categories|licenses)"\s*:\s*\['
 _OTHER_TASKS = re.compile(r"(^|/)(captions|person_keypoints|stuff|panoptic|image_info)_[^/]*$")
@@ -109,7 +109,7 @@ def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
                 cause = f"could be {' or '.join(found[:3])}" if len(found) > 1 else "already has labels"
                 problems.append(Problem(origin, f"{origin} lists {name}, which {cause}. Keep one of them."))
             labels[key] = boxes
-            frames += [Frame(split, image, key) for image in found[:1]]
+            frames += [Listed(split, image, key) for image in found[:1]]
 
     reading = pair(tree, frames, labels)
     used, folders = {frame.path for frame in frames}, {posixpath.dirname(frame.path) for frame in frames}

@@ -6,12 +6,12 @@ import posixpath
 import re
 
 from cl_ray.config import DataOptions, Task
+from cl_ray.core.errors import DataError
 from cl_ray.data.dataset import Problem
-from cl_ray.data.formats.base import Format, Frame, Reading, pair, unlabelled
+from cl_ray.data.formats.base import Format, Listed, Reading, pair, unlabelled
 from cl_ray.data.formats.mask_options import mask_decoder
 from cl_ray.data.text import read_lines, read_names
 from cl_ray.data.tree import FILLER_WORDS, IMAGE_WORDS, LABEL_WORDS, SPLIT_WORDS, Tree, named_split, stem, words
-from cl_ray.errors import DataError
 
 _MASK_AFFIX = re.compile(r"[-_.](masks?|labels?|gt|seg|segmentation|train_id)$|^(mask|label|gt)[-_]", re.IGNORECASE)
 _MASK_FOLDER_AFFIX = re.compile(_MASK_AFFIX.pattern + "|_L$", re.IGNORECASE)  # Elsewhere, _L is a left camera.
@@ -21,22 +21,22 @@ _LOSSLESS = (".png", ".bmp", ".tif", ".tiff")
 _HINT = "A mask has its image's name, in a folder such as masks/ or with a suffix such as _mask."
 
 
-def sort_files(tree: Tree) -> tuple[list[Frame], list[Frame]]:
+def sort_files(tree: Tree) -> tuple[list[Listed], list[Listed]]:
     """The frames and the masks. A frame and its mask have the same key."""
     photos = {stem(path) for path in tree.images if path.lower().endswith((".jpg", ".jpeg"))}
-    frames: list[Frame] = []
-    masks: list[Frame] = []
+    frames: list[Listed] = []
+    masks: list[Listed] = []
     for path in tree.images:
         folder, name = posixpath.split(stem(path))
         split, _, role = _folder(folder)
         marked = _MASK_AFFIX.search(name) or (role is None and stem(path) in photos)
         is_mask = role == "masks" or (marked and path.lower().endswith(_LOSSLESS))
-        (masks if is_mask else frames).append(Frame(split, path, file_key(path)))
+        (masks if is_mask else frames).append(Listed(split, path, file_key(path)))
     masks = _matched(masks, frames, _MASK_FOLDER_AFFIX)
     return _matched(frames, masks, _IMAGE_AFFIX), masks
 
 
-def _matched(files: list[Frame], partners: list[Frame], affix: re.Pattern[str]) -> list[Frame]:
+def _matched(files: list[Listed], partners: list[Listed], affix: re.Pattern[str]) -> list[Listed]:
     """Where the whole name has no partner, the name without its affix may."""
     keys = {partner.key for partner in partners}
 

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from cl_ray.config import DataOptions, Task
+from cl_ray.core.errors import DataError, choices
 from cl_ray.data.classes import map_classes
 from cl_ray.data.formats.base import Format, Reading
 from cl_ray.data.formats.cityscapes import SPLIT, Layout
@@ -14,7 +15,6 @@ from cl_ray.data.images import MAX_PIXELS
 from cl_ray.data.masks import IGNORE, IndexMasks, indices
 from cl_ray.data.text import expecting, parse_json
 from cl_ray.data.tree import Tree
-from cl_ray.errors import DataError, choices
 
 # In the order of their ids, each with the further polygon labels that it takes in.
 _CLASSES = {

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from cl_ray.config import DataOptions
+from cl_ray.core.errors import DataError
 from cl_ray.data.classes import ClassMap, map_classes
 from cl_ray.data.dataset import MaskDecoder
 from cl_ray.data.masks import IGNORE, ColorMasks, IndexMasks, indices
 from cl_ray.data.tree import Tree
-from cl_ray.errors import DataError
 
 
 def mask_decoder(

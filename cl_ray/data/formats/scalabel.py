@@ -6,17 +6,17 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from cl_ray import files
 from cl_ray.data.boxes import pack
 from cl_ray.data.classes import class_name
 from cl_ray.data.text import expecting
+from cl_ray.io import files
 
 _CHUNK = 4 * 2**20
 _START = re.compile(r'^\s*\[|"frames"\s*:\s*\[')
 _BETWEEN = re.compile(r"[\s,]*")
 
 
-class Record(NamedTuple):
+class ScalabelFrame(NamedTuple):
     name: str
     """The image's file name, after its video's if it has one."""
     attributes: dict[str, str]
@@ -36,7 +36,9 @@ class Categories:
         return self.indices.setdefault(self.aliases.get(name, name), len(self.indices))
 
 
-def read_records(location: str, categories: Categories | None, attributes: Mapping[str, str]) -> Iterator[Record]:
+def read_records(
+    location: str, categories: Categories | None, attributes: Mapping[str, str]
+) -> Iterator[ScalabelFrame]:
     """`attributes` gives the ones to keep, and their new names. Without `categories`, boxes are passed over."""
     shared: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
     with expecting(location, "Scalabel JSON"):
@@ -45,7 +47,7 @@ def read_records(location: str, categories: Categories | None, attributes: Mappi
             values = tuple((name, str(given[key])) for key, name in attributes.items() if key in given)
             name = f"{frame['videoName']}/{frame['name']}" if frame.get("videoName") else frame["name"]
             boxes = _boxes(frame.get("labels") or (), categories) if categories else b""
-            yield Record(name, shared.setdefault(values, dict(values)), boxes)
+            yield ScalabelFrame(name, shared.setdefault(values, dict(values)), boxes)
 
 
 def _boxes(labels: Sequence[dict[str, Any]], categories: Categories) -> bytes:

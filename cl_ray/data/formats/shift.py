@@ -4,15 +4,15 @@ import csv
 import posixpath
 import re
 
-from cl_ray import files
 from cl_ray.config import DataOptions, Task
 from cl_ray.data.boxes import unpack
 from cl_ray.data.classes import map_classes
-from cl_ray.data.formats.base import Format, Frame, Reading, narrowed, pair, selected, unlabelled
+from cl_ray.data.formats.base import Format, Listed, Reading, narrowed, pair, selected, unlabelled
 from cl_ray.data.formats.scalabel import Categories, read_records
 from cl_ray.data.masks import IGNORE, IndexMasks, indices
 from cl_ray.data.text import expecting, read_lines
 from cl_ray.data.tree import Tree
+from cl_ray.io import files
 
 # Mask ids 1 to 22; 0 is unlabelled.
 MASK_CLASSES = (
@@ -77,13 +77,13 @@ def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
             views = {folder: views[folder] for folder in sorted(selected(views, {name: wanted}, tree))}
 
     categories = Categories(BOX_CLASSES)
-    frames: list[Frame] = []
+    frames: list[Listed] = []
     labels: dict[str, str | bytes] = {}
     attributes: dict[str, dict[str, str]] = {}
     for folder, view in views.items():
         table, boxes = f"{folder}seq.csv", f"{folder}det_2d.json"
         images = _members(tree, f"{folder}img")
-        frames += [Frame(view["split"], path, folder + key) for key, path in images.items()]
+        frames += [Listed(view["split"], path, folder + key) for key, path in images.items()]
         if task == "segmentation":
             labels |= {folder + key: tree.locate(path) for key, path in _members(tree, f"{folder}semseg").items()}
         if boxes in tree.paths and (task == "detection" or (select and table not in tree.paths)):

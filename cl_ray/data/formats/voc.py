@@ -8,18 +8,18 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import ElementTree
 
-from cl_ray import files
 from cl_ray.config import DataOptions, Task
+from cl_ray.core.errors import DataError, redact
 from cl_ray.data.boxes import pack, unpack
 from cl_ray.data.classes import class_name, map_classes
 from cl_ray.data.dataset import Problem
-from cl_ray.data.formats.base import Format, Frame, Reading, pair, unlabelled
+from cl_ray.data.formats.base import Format, Listed, Reading, pair, unlabelled
 from cl_ray.data.formats.folders import file_key, sort_files
 from cl_ray.data.formats.mask_options import mask_decoder
 from cl_ray.data.images import MAX_FILE_BYTES
 from cl_ray.data.text import expecting, read_lines, read_names
 from cl_ray.data.tree import Tree, canonical
-from cl_ray.errors import DataError
+from cl_ray.io import files
 
 _HINT = "The labels of JPEGImages/a.jpg are in Annotations/a.xml or SegmentationClass/a.png, or beside it."
 
@@ -30,7 +30,7 @@ class _Annotation(NamedTuple):
 
 
 def _parse(location: str) -> _Annotation | Problem:
-    name = files.redact(location)
+    name = redact(location)
     try:
         with expecting(name, "Pascal VOC"):
             root = ElementTree.fromstring(files.read_bytes(location, MAX_FILE_BYTES))
@@ -62,9 +62,9 @@ def _text(element: Element, path: str) -> str:
     return element.findtext("{*}" + path.replace("/", "/{*}"), "").strip()
 
 
-def _frames(tree: Tree, task: Task | None) -> list[Frame]:
+def _frames(tree: Tree, task: Task | None) -> list[Listed]:
     """Where ImageSets lists the splits, only the images that it lists."""
-    frames = [Frame(frame.split, frame.path, file_key(frame.path)) for frame in sort_files(tree)[0]]
+    frames = [Listed(frame.split, frame.path, file_key(frame.path)) for frame in sort_files(tree)[0]]
     kind = "Segmentation" if task == "segmentation" else "Main"
     pattern = re.compile(rf"(^|.*/)ImageSets/{kind}/(trainval|train|val|test)\.txt")
     lists = [match for path in tree.ending(".txt") if (match := pattern.fullmatch(path))]

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from cl_ray.config import DataOptions, Task
+from cl_ray.core.errors import DataError
 from cl_ray.data.boxes import Drawn
 from cl_ray.data.classes import map_classes
 from cl_ray.data.formats import folders, yolo_yaml
-from cl_ray.data.formats.base import Format, Frame, Reading, pair, unlabelled
+from cl_ray.data.formats.base import Format, Listed, Reading, pair, unlabelled
 from cl_ray.data.formats.yolo_paths import labels_path
 from cl_ray.data.text import decode_lines, is_name_file, read_names
 from cl_ray.data.tree import Tree, stem
-from cl_ray.errors import DataError
 
 _HINT = "The labels of images/a.jpg are in labels/a.txt, or beside it. An empty file marks a background image."
 
@@ -84,7 +84,7 @@ def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
     texts = _texts(tree)
     keys = set(texts)
     listed = description.images if description else [(frame.split, frame.path) for frame in folders.sort_files(tree)[0]]
-    frames = [Frame(split, path, _label_key(path, keys)) for split, path in listed]
+    frames = [Listed(split, path, _label_key(path, keys)) for split, path in listed]
     if task is None:
         return unlabelled(tree, frames)
 

@@ -6,10 +6,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from cl_ray import files
 from cl_ray.data.dataset import Problem
 from cl_ray.data.text import read_lines
 from cl_ray.data.tree import SPLIT_WORDS, Tree, canonical, is_image
+from cl_ray.io import files
 
 _LAST_IMAGES_FOLDER = re.compile(r"^(.*/|)(?:images|JPEGImages)/", re.IGNORECASE)
 

@@ -4,14 +4,14 @@ import posixpath
 import re
 from typing import Any, NamedTuple
 
-from cl_ray import files
+from cl_ray.core.errors import ConfigError, DataError
 from cl_ray.data.classes import class_name
 from cl_ray.data.dataset import Problem
 from cl_ray.data.formats.yolo_paths import Finder
 from cl_ray.data.text import expecting
 from cl_ray.data.tree import SPLIT_WORDS, Tree, split_of
-from cl_ray.documents import MAX_YAML_BYTES, parse_yaml
-from cl_ray.errors import ConfigError, DataError
+from cl_ray.io import files
+from cl_ray.io.documents import MAX_YAML_BYTES, parse_yaml
 
 _USUAL_NAMES = re.compile(r"(^|/)data(set)?\.ya?ml$", re.IGNORECASE)
 

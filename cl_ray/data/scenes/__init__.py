@@ -10,11 +10,11 @@ import numpy as np
 from PIL import Image
 
 from cl_ray.config import Task
+from cl_ray.core.errors import DataError, choices
 from cl_ray.data.scenes.canvas import CLASSES, Canvas
 from cl_ray.data.scenes.street import draw_street
 from cl_ray.data.scenes.traffic import draw_traffic
 from cl_ray.data.scenes.weather import CONDITIONS
-from cl_ray.errors import DataError, choices
 
 __all__ = ["CLASSES", "CONDITIONS", "DETECTION_CLASSES", "Scene", "generate_scene", "write_scenes"]
 

@@ -1,0 +1,1 @@
+"""What everything uses: errors, result types, hardware, image operations and pretrained weights."""

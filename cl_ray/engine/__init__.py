@@ -1,0 +1,1 @@
+"""The training loop, its batches, schedule and checkpoints, and the jobs that run it."""

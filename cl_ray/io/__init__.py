@@ -1,0 +1,1 @@
+"""Locations, archives, the cache, YAML and atomic writes."""

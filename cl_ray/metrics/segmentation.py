@@ -1,0 +1,30 @@
+"""mIoU, as a percentage. Classes are matched by name."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cl_ray.data import IGNORE
+
+
+class MaskMetric:
+    """IoU over all the pixels of a split. The mean is over the classes present in the truth."""
+
+    def __init__(self, classes: Sequence[str]) -> None:
+        self.classes = list(classes)
+        # The last column counts predictions of classes that the truth does not have.
+        self.confusion = np.zeros((len(classes), len(classes) + 1), np.int64)
+
+    def add(self, truth: np.ndarray, mask: np.ndarray, mask_classes: Sequence[str]) -> None:
+        columns = len(self.classes) + 1
+        table = np.array([self.classes.index(n) if n in self.classes else columns - 1 for n in mask_classes], np.int32)
+        pairs = truth.astype(np.int32) * columns + table[mask]
+        counts = np.bincount(pairs.ravel(), minlength=(IGNORE + 1) * columns)
+        self.confusion += counts.reshape(-1, columns)[: len(self.classes)]
+
+    def result(self) -> dict[str, Any]:
+        hits, present = self.confusion.diagonal(), self.confusion.sum(1)
+        union = present + self.confusion.sum(0)[:-1] - hits
+        iou = {name: 100 * float(hits[i] / union[i]) for i, name in enumerate(self.classes) if present[i]}
+        return {"miou": float(np.mean(list(iou.values()))) if iou else 0.0, "iou": iou}

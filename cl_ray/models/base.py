@@ -1,0 +1,186 @@
+"""What every kind of expert provides. Importing this, or a kind's spec, does not import torch."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+
+from cl_ray.config import Domain, ExpertSettings, Task, TrainSettings
+from cl_ray.core.hardware import Hardware
+from cl_ray.core.resizing import fit_size
+from cl_ray.core.results import Answer
+from cl_ray.data.examples import Split
+from cl_ray.engine.jobs import Result, Session
+from cl_ray.store import Network, Objects, Version
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from cl_ray.graphs.tracing import GraphFolder
+
+Json = dict[str, Any]
+SGD_RATE = 0.01
+_Input = TypeVar("_Input")
+_Output = TypeVar("_Output")
+
+
+class Expert(Protocol):
+    classes: tuple[str, ...]
+
+    def predict(self, frames: Sequence[np.ndarray], confidence: float | None = None) -> Sequence[Answer]:
+        """A mask or detections for each RGB frame. `confidence` replaces the detectors' own thresholds."""
+
+
+@dataclass(frozen=True)
+class TrainSpec:
+    """What one domain's expert learns from, and how."""
+
+    train: Split
+    validation: Split
+    frame_size: tuple[int, int]
+    expert: ExpertSettings
+    settings: TrainSettings
+    base: Network | None = None
+    """The frozen network that the expert grows from, for a kind that has one."""
+
+    @property
+    def working_size(self) -> tuple[int, int]:
+        """Segmentation works at the training frames' own size, up to `expert.max_size`."""
+        return fit_size(self.frame_size, min(max(self.frame_size), self.expert.max_size))
+
+
+class Outline(NamedTuple):
+    """What is known of an expert before it has weights: enough to tell whether another can start from it."""
+
+    kind: str
+    architecture: Json
+    base: Network | None = None
+
+    @classmethod
+    def of(cls, network: Network) -> Self:
+        return cls(network.root.kind, network.architecture, network.base)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A kind's defaults for the training settings that the user left open."""
+
+    lr: float
+    steps: int = 0
+    epochs: int = 0
+    image_size: int | tuple[int, int] | None = None
+
+    def fill(self, settings: TrainSettings, frames: int) -> TrainSettings:
+        """`settings`, with steps in place of epochs and nothing left open."""
+        given = settings if settings.steps or settings.epochs else self
+        resolved = {
+            "steps": given.steps or math.ceil((given.epochs or 0) * frames / settings.batch_size),
+            "epochs": None,
+            "lr": settings.lr or (SGD_RATE if settings.optimizer == "sgd" else self.lr),
+            "image_size": settings.image_size or self.image_size,
+        }
+        return settings.model_copy(update=resolved)
+
+
+class ClassKind(ABC):
+    """How classes that were learned later join an expert."""
+
+    @abstractmethod
+    def networks_for(self, network: Network, classes: Sequence[Version]) -> list[Network]:
+        """Of each class that can join the expert `network`, the network that does."""
+
+    @abstractmethod
+    def attach(
+        self, expert: Any, network: Network, added: Sequence[Network], objects: Objects, hardware: Hardware
+    ) -> Expert:
+        """`expert` is `network`, loaded."""
+
+    @abstractmethod
+    def export(self, attached: Any, kind: "ExpertKind", graphs: "GraphFolder", name: str) -> Json:
+        """As `ExpertKind.export`, for what `attach` gave. `kind` is that of the expert inside."""
+
+
+class ExpertKind(ABC):
+    """All that the rest of cl-ray knows about one kind of expert."""
+
+    name: ClassVar[str]
+    """The `kind` of its networks in a store, or of their base."""
+    task: ClassVar[Task]
+    recipe: ClassVar[int]
+    """Raise it with any change to training, so that no job reuses a result or a checkpoint from before."""
+    architectures: ClassVar[tuple[str, ...]] = ()
+    """The values of `expert.arch` that name it."""
+    new_classes: ClassVar[ClassKind | None] = None
+
+    def claims(self, expert: ExpertSettings) -> bool:
+        """Whether these settings ask for this kind. The first kind in `KINDS` that claims them is used."""
+        return expert.arch in self.architectures
+
+    def given_weights(self, domain: Domain) -> str | None:
+        """The location of the weights that a domain's settings bring. They are part of its identity."""
+        return domain.adopt
+
+    @abstractmethod
+    def read_weights(
+        self, domain: Domain, classes: tuple[str, ...] | None, stored: Sequence[Network], objects: Objects
+    ) -> Network | None:
+        """`given_weights` as a network. `classes` is None if the data is gone, and `stored` holds the store's bases."""
+
+    def choose_base(self, domain: Domain, stored: Sequence[Network], objects: Objects) -> Network | None:
+        """The frozen network to grow from, for a domain that brings none."""
+        return None
+
+    def base_of(self, network: Network) -> Network | None:
+        """The frozen network that other experts and new classes can share with this one."""
+        return network.base
+
+    @abstractmethod
+    def validate(self, spec: TrainSpec) -> Outline:
+        """Refuse now what would otherwise fail in a worker."""
+
+    @abstractmethod
+    def budget(self, spec: TrainSpec) -> Budget: ...
+
+    def resolve(self, spec: TrainSpec) -> TrainSpec:
+        """`spec` with every default filled in, as `train` takes it."""
+        return replace(spec, settings=self.budget(spec).fill(spec.settings, len(spec.train)))
+
+    @abstractmethod
+    def can_start_from(self, own: Outline, parent: Outline, *, named: bool) -> bool:
+        """`parent` is of this kind. One that the user `named` may bring its own base or options."""
+
+    @abstractmethod
+    def train(self, session: Session, spec: TrainSpec, start: Network | None) -> tuple[Network, Result]:
+        """The trained network, and facts about its training."""
+
+    @abstractmethod
+    def load(self, network: Network, objects: Objects, hardware: Hardware) -> Expert: ...
+
+    @abstractmethod
+    def export(self, expert: Any, graphs: "GraphFolder", name: str) -> Json:
+        """Write the graphs of what `load` gave, and say how the runner feeds and reads them."""
+
+
+def in_groups(
+    inputs: Sequence[_Input], key: Callable[[_Input], Hashable], run: Callable[[list[_Input]], Sequence[_Output]]
+) -> list[_Output]:
+    """Run inputs that share a key together, and give the outputs in the inputs' order."""
+    groups: dict[Hashable, list[int]] = {}
+    for index, item in enumerate(inputs):
+        groups.setdefault(key(item), []).append(index)
+    outputs: dict[int, _Output] = {}
+    for indices in groups.values():
+        outputs.update(zip(indices, run([inputs[index] for index in indices]), strict=True))
+    return [outputs[index] for index in range(len(inputs))]
+
+
+def inherit_rows(own: "Tensor", classes: Sequence[str], theirs: "Tensor", their_classes: Sequence[str]) -> "Tensor":
+    """A classifier's weights or biases, with the rows of the classes that another one knows taken from it."""
+    rows = own.detach().clone()
+    for row, name in enumerate(classes):
+        if name in their_classes:
+            rows[row] = theirs[their_classes.index(name)]
+    return rows

@@ -1,0 +1,1 @@
+"""YOLO detectors, from Ultralytics' layers, loss and augmentation."""

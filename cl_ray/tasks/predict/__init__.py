@@ -1,0 +1,1 @@
+"""Predicting files, folders and video into a table."""

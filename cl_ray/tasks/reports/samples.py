@@ -1,0 +1,63 @@
+"""Sample predictions, as small pictures that a page can hold."""
+
+import base64
+import io
+import posixpath
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from cl_ray.core.errors import redact
+from cl_ray.core.resizing import fit_size, resize
+from cl_ray.core.results import Answer
+from cl_ray.data import draw_boxes, draw_mask, palette
+from cl_ray.data.examples import Split
+from cl_ray.metrics.frames import score_frame
+
+LONG_SIDE = 400
+
+
+def choose_frames(quality: Sequence[float]) -> dict[int, str]:
+    """Indices, each with the reason to show it."""
+    order = np.argsort(quality, kind="stable").tolist()
+    ranks = {len(order) // 2: "Typical", min(1, len(order) - 1): "Second worst", 0: "Worst"}
+    return {order[rank]: why for rank, why in ranks.items()}
+
+
+def picture(
+    split: Split, index: int, truth: Any, answer: Answer, classes: Sequence[str], expert: str = ""
+) -> dict[str, Any]:
+    if isinstance(answer, np.ndarray):
+        image = _draw(split.image(index), classes, mask=answer)
+    else:
+        image = _draw(split.image(index), [found.label for found in answer], boxes=[found.box for found in answer])
+    return {"image": image, "quality": score_frame(truth, split.classes, answer, classes).quality, "expert": expert}
+
+
+def sample(split: Split, index: int, why: str, pictures: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
+    """A frame with its truth, and each method's picture of it."""
+    frame, truth, legend = split.image(index), split.truth(index), {}
+    if isinstance(truth, np.ndarray):
+        drawn = _draw(frame, split.classes, mask=truth)
+        colours = zip(split.classes, palette(split.classes), strict=True)
+        legend = {name: f"#{colour.tobytes().hex()}" for name, colour in colours}
+    else:
+        drawn = _draw(frame, [split.classes[label] for label in truth.labels], boxes=truth.xyxy)
+    name = posixpath.basename(redact(str(split.examples[index].image)))
+    plain = _draw(frame, [])
+    return {"why": why, "file": name, "frame": plain, "truth": drawn, "pictures": pictures, "legend": legend}
+
+
+def _draw(frame: np.ndarray, names: Sequence[str], mask: np.ndarray | None = None, boxes: Any = ()) -> str:
+    """A data URI. `names` are the mask's classes, or the boxes' labels."""
+    size = fit_size(frame.shape[1::-1], LONG_SIDE)
+    image = resize(frame, size)
+    if mask is None:
+        image = draw_boxes(image, np.asarray(boxes, float) * size[0] / frame.shape[1], names)
+    else:
+        image = draw_mask(image, cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT), names, 0.7)
+    Image.fromarray(image).save(buffer := io.BytesIO(), "JPEG", quality=80)
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
