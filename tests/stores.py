@@ -18,7 +18,7 @@ def learn_here(config, *overrides, **options):
     """`cl_ray.train` without Ray. Gives the outcomes by name."""
     loaded = load_config(config, overrides)
     options = LearnOptions(**options, defaults=defaults_of(loaded) if loaded.domains else None)
-    return {outcome.name: outcome for outcome in learn(make_plan(loaded), InProcess(), options)}
+    return {outcome.name: outcome for outcome in learn(make_plan(loaded, options.extend), InProcess(), options)}
 
 
 def domains(root, *names):

@@ -8,11 +8,15 @@ import typer
 
 import cl_ray
 from cl_ray.cli.console import Address, Json, Overrides, StoreArgument, out, print_json, print_table
+from cl_ray.cli.detection_notes import detection_notes
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
 Data = Annotated[str, typer.Argument(metavar="DATA", help="A dataset's folder or URI.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be learned, and why.")]
 Stage = Annotated[bool, typer.Option("--stage", help="Keep the result out of service until `promote`.")]
+Extend = Annotated[bool, typer.Option("--extend", help="Add to what the name has learned, without its earlier data.")]
+Base = Annotated[str | None, typer.Option(metavar="WEIGHTS", help="The YOLO. Default: the store's, or yolo11n.pt.")]
+BaseData = Annotated[str | None, typer.Option(metavar="DATA", help="Labelled data, to measure forgetting.")]
 Force = Annotated[bool, typer.Option("--force", help="Publish even what would stay staged, or was rolled back.")]
 
 
@@ -38,6 +42,9 @@ def add_domain(
     expert: Annotated[
         str | None, typer.Option(metavar="WEIGHTS", help="Adopt this model; fit only the router.")
     ] = None,
+    base: Base = None,
+    base_data: BaseData = None,
+    extend: Extend = False,
     address: Address = None,
     dry_run: DryRun = False,
     stage: Stage = False,
@@ -46,26 +53,28 @@ def add_domain(
 ) -> None:
     """Learn a driving condition from its own data alone."""
     flags: dict[str, Any] = {"address": address, "dry_run": dry_run, "stage": stage, "force": force}
-    _report(lambda: [cl_ray.add_domain(store, name, data, *overrides or (), expert=expert, **flags)], as_json)
+    flags |= {"expert": expert, "base": base, "base_data": base_data, "extend": extend}
+    _report(lambda: [cl_ray.add_domain(store, name, data, *overrides or (), **flags)], as_json)
 
 
 def add_class(
     store: StoreArgument,
     name: Name,
-    data: Data,
+    data: Annotated[str | None, typer.Argument(metavar="[DATA]", help="A dataset's folder or URI.")] = None,
     overrides: Overrides = None,
-    base: Annotated[str | None, typer.Option(metavar="WEIGHTS", help="Default: the store's, or yolo11n.pt.")] = None,
+    base: Base = None,
     negatives: Annotated[str | None, typer.Option(metavar="SOURCE", help="Ordinary frames or video.")] = None,
-    base_data: Annotated[str | None, typer.Option(metavar="DATA", help="Labelled data, to measure forgetting.")] = None,
+    base_data: BaseData = None,
+    extend: Extend = False,
     address: Address = None,
     dry_run: DryRun = False,
     stage: Stage = False,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Add an object class to a frozen detector."""
+    """Add a class, from data that labels that class."""
     flags: dict[str, Any] = {"address": address, "dry_run": dry_run, "stage": stage, "force": force}
-    flags |= {"base": base, "negatives": negatives, "base_data": base_data}
+    flags |= {"base": base, "negatives": negatives, "base_data": base_data, "extend": extend}
     _report(lambda: [cl_ray.add_class(store, name, data, *overrides or (), **flags)], as_json)
 
 
@@ -90,7 +99,7 @@ def print_outcomes(outcomes: list[Any]) -> None:
     print_table(("name", "status", "version", "started from", "score", "why"), rows)
     for outcome in outcomes:
         if outcome.status in ("published", "staged"):
-            for line in _class_notes(outcome.metrics) if outcome.kind == "class" else _domain_notes(outcome.metrics):
+            for line in [*detection_notes(outcome.metrics), *_domain_notes(outcome.metrics)]:
                 out.print(f"{outcome.name}: {line}")
         if outcome.status == "staged":
             out.print(f"{outcome.name} is not in service. To publish it: cl-ray promote STORE {outcome.name}")
@@ -106,22 +115,3 @@ def _domain_notes(metrics: dict[str, Any]) -> list[str]:
         return ["autoencoders cannot tell, without the earlier images, how many frames change expert."]
     moved = ", ".join(f"{counts['changed']} of {name}'s {counts['frames']}" for name, counts in drift.items())
     return [f"held-out frames that change expert: {moved}."] if moved else []
-
-
-def _class_notes(metrics: dict[str, Any]) -> list[str]:
-    if "precision" not in metrics:
-        return []
-    notes = [
-        f"precision {metrics['precision']:.1f} and recall {metrics['recall']:.1f} at its threshold, with "
-        f"{metrics['false_alarms']} false alarms on {metrics['frames']} {metrics['scored_on']} frames.",
-        f"its private copy of the base starts at: {metrics['depth']}.",
-    ]
-    if negatives := metrics.get("negatives"):
-        notes.append(f"{negatives['false_alarms']} false alarms on {negatives['held_out']} held-out ordinary frames.")
-        notes += [f"review {frame}: it seems to hold the class, so it was left out." for frame in negatives["review"]]
-    if "forgetting" in metrics:
-        notes.append(
-            f"Forgetting Measure {metrics['forgetting']:.2f}: the base's mAP50-95 went from "
-            f"{metrics['base_map_before']:.2f} to {metrics['base_map_after']:.2f}."
-        )
-    return notes

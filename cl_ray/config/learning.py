@@ -84,11 +84,15 @@ class Domain(DataSpec):
     """What the expert starts from: `pretrained`, a domain's name, or the `nearest` expert already in the store."""
     adopt: Weights | None = None
     """A finished model to use as the expert, unchanged."""
+    base_data: DataLocation | None = None
+    """Detection: labelled data of the base's classes. It measures forgetting and is never trained on."""
     expert: ExpertSettings = ExpertSettings()
     train: TrainSettings = TrainSettings()
 
 
 class NewClass(DataSpec):
+    data: DataLocation = ""
+    """A folder, a zip file or a URI. Only `--extend` with more negatives can do without."""
     negatives: DataLocation | None = None
     """Ordinary, unlabelled frames or video from your cameras."""
     base_data: DataLocation | None = None

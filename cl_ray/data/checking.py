@@ -15,12 +15,14 @@ import numpy as np
 from cl_ray.core.errors import DataError, redact
 from cl_ray.data.dataset import Dataset, Problem, Sample
 from cl_ray.data.images import MAX_FILE_BYTES, Header
-from cl_ray.data.likeness import glance, look_alikes
+from cl_ray.data.likeness import distance, glance, look_alikes
 from cl_ray.data.masks import IGNORE
 from cl_ray.data.report import Report
 from cl_ray.io import files
 
 _BATCH = 256
+_RESAVED = 0.5
+"""Grey levels by which a thumbnail moves when its image is saved again. A fixed camera's frames differ by more."""
 
 
 @dataclass
@@ -38,7 +40,8 @@ def check_dataset(dataset: Dataset) -> Report:
     sizes: Counter[tuple[int, int]] = Counter()
     splits = {split: samples for split, samples in dataset.splits.items() if samples}
     counts = {split: np.zeros(_bins(dataset), np.int64) for split in splits}
-    thumbnails: dict[str, dict[str, bytes]] = {"train": {}, "val": {}}
+    thumbnails: dict[str, dict[str, bytes]] = {split: {} for split in dataset.splits}
+    frame_ids = {}
     for split, samples in splits.items():
         fingerprint.update(f"{split} {len(samples)}".encode())
         for sample, found in zip(samples, _inspect_all(dataset, samples), strict=True):
@@ -47,11 +50,15 @@ def check_dataset(dataset: Dataset) -> Report:
             counts[split] += found.counts
             if found.size:
                 sizes[found.size] += 1
-                thumbnails.get(split, {})[sample.image] = found.thumbnail
-    problems += [
-        Problem.counted(image, "validation images also in training", f"is the same or nearly the same as {twin}")
-        for image, twin in look_alikes(thumbnails["train"], thumbnails["val"])
-    ]
+                thumbnails[split][sample.image] = found.thumbnail
+                frame_ids[sample.image] = int.from_bytes(found.digest[:8], signed=True)
+    copies = set()
+    for split, called in (("val", "validation"), ("test", "test")):
+        for image, twin in look_alikes(thumbnails["train"], thumbnails[split]):
+            if distance(thumbnails[split][image], thumbnails["train"][twin]) <= _RESAVED:
+                copies.add(image)
+            kind = f"{called} images also in training"
+            problems.append(Problem.counted(image, kind, f"is the same or nearly the same as {twin}"))
 
     total = sum(counts.values(), np.zeros(_bins(dataset), np.int64))
     named = dict(enumerate(dataset.classes)) or {int(value): str(value) for value in np.flatnonzero(total)}
@@ -68,6 +75,8 @@ def check_dataset(dataset: Dataset) -> Report:
         sizes=sizes,
         problems=problems,
         fingerprint=fingerprint.hexdigest(),
+        frame_ids=frame_ids,
+        copies=frozenset(copies),
     )
 
 

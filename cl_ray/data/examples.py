@@ -1,12 +1,13 @@
 """Examples under one list of classes, to train on or to score. Sent to workers as they are."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from cl_ray.core.names import index_of
 from cl_ray.data.boxes import Boxes
 from cl_ray.data.dataset import Dataset, Sample
 from cl_ray.data.images import read_image
@@ -35,6 +36,9 @@ class Split:
 
     def __len__(self) -> int:
         return len(self.examples)
+
+    def where(self, wanted: Callable[[Example], bool]) -> Self:
+        return replace(self, examples=[example for example in self.examples if wanted(example)])
 
     def plus(self, examples: Iterable[Example]) -> Self:
         return replace(self, examples=[*self.examples, *examples])
@@ -66,6 +70,6 @@ class Split:
     def _indices(self, dataset: Dataset, missing: int, length: int) -> np.ndarray:
         table = np.full(length, missing, np.int64)
         for index, name in enumerate(dataset.classes):
-            if (own := self.aliases.get(name, name)) in self.classes:
-                table[index] = self.classes.index(own)
+            if (own := index_of(self.aliases.get(name, name), self.classes)) is not None:
+                table[index] = own
         return table

@@ -30,6 +30,10 @@ class Report:
     problems: list[Problem]
     fingerprint: str
     """Changes with the files' contents, the splits, their order and the classes; not with location or time."""
+    frame_ids: dict[str, int]
+    """For each image, a number that follows from its file's contents."""
+    copies: frozenset[str]
+    """The validation and test images that are a training image, even if resized or compressed again."""
 
     @property
     def errors(self) -> list[Problem]:

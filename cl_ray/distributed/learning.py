@@ -49,7 +49,7 @@ def train(
     """
     loaded = load_config(config, overrides, settings)
     defaults = defaults_of(loaded) if loaded.domains else None
-    return _learn(loaded, address, progress, LearnOptions(dry_run, stage, force, defaults))
+    return list(_learn(loaded, address, progress, LearnOptions(dry_run, stage, force, defaults=defaults)).values())
 
 
 def add_domain(
@@ -58,6 +58,9 @@ def add_domain(
     data: Path,
     *overrides: str,
     expert: Path | Mapping[str, Any] | None = None,
+    base: Path | None = None,
+    base_data: Path | None = None,
+    extend: bool = False,
     address: str | None = None,
     dry_run: bool = False,
     stage: bool = False,
@@ -73,6 +76,9 @@ def add_domain(
         data: Labelled frames: a folder, a zip file or a URI.
         *overrides: Settings as text, such as "train.steps=300".
         expert: A finished model to adopt in place of training one, or expert settings as a dict.
+        base: Detection: the YOLO checkpoint that the expert grows from. Default: the store's, or yolo11n.pt.
+        base_data: Detection: labelled data of the base's classes, to measure forgetting.
+        extend: Add these frames to what `name` has learned. Its earlier frames are not needed.
         address: A Ray cluster's HOST:PORT. Default: RAY_ADDRESS, or a Ray that lives as long as the call.
         dry_run: Only say what would be learned, and why.
         stage: Keep the result out of service until `promote`.
@@ -89,18 +95,22 @@ def add_domain(
     """
     if expert is not None:
         settings["expert" if isinstance(expert, Mapping) else "adopt"] = expert
-    config, defaults = domain_config(store, name, parse_overrides(overrides, {**settings, "data": data}))
-    return _learn(config, address, progress, LearnOptions(dry_run, stage, force, defaults))[-1]
+    if base is not None:
+        settings["expert"] = {**settings.get("expert", {}), "weights": base}
+    given = parse_overrides(overrides, {**settings, "data": data, "base_data": base_data})
+    config, defaults = domain_config(store, name, given)
+    return _learn(config, address, progress, LearnOptions(dry_run, stage, force, extend, defaults))[name]
 
 
 def add_class(
     store: StoreLocation,
     name: str,
-    data: Path,
+    data: Path | None = None,
     *overrides: str,
     base: Path | None = None,
     negatives: Path | None = None,
     base_data: Path | None = None,
+    extend: bool = False,
     address: str | None = None,
     dry_run: bool = False,
     stage: bool = False,
@@ -118,6 +128,7 @@ def add_class(
         base: The YOLO checkpoint to add the class to. Default: the store's, or yolo11n.pt.
         negatives: Ordinary, unlabelled frames or video from your cameras.
         base_data: Labelled data of the base's classes, to measure forgetting. It is never trained on.
+        extend: Add these pictures, negatives or both to what `name` has learned. The earlier ones are not needed.
         address: A Ray cluster's HOST:PORT. Default: RAY_ADDRESS, or a Ray that lives as long as the call.
         dry_run: Only say what would be learned, and why.
         stage: Keep the result out of service until `promote`.
@@ -133,12 +144,14 @@ def add_class(
     """
     if base is not None:
         settings["expert"] = {**settings.get("expert", {}), "weights": base}
-    given = parse_overrides(overrides, {**settings, "data": data, "negatives": negatives, "base_data": base_data})
-    return _learn(class_config(store, name, given), address, progress, LearnOptions(dry_run, stage, force))[-1]
+    paths = {"data": data, "negatives": negatives, "base_data": base_data}
+    given = parse_overrides(overrides, settings | {key: path for key, path in paths.items() if path is not None})
+    options = LearnOptions(dry_run, stage, force, extend)
+    return _learn(class_config(store, name, given), address, progress, options)[name]
 
 
-def _learn(config: Config, address: str | None, progress: bool, options: LearnOptions) -> list[Outcome]:
+def _learn(config: Config, address: str | None, progress: bool, options: LearnOptions) -> dict[str, Outcome]:
     with waiting_for("Checking the data", progress):
-        plan = make_plan(config)
+        plan = make_plan(config, options.extend)
     with RayRunner(address, config.resources, progress) as runner:
-        return learn(plan, runner, options)
+        return {outcome.name: outcome for outcome in learn(plan, runner, options)}

@@ -10,9 +10,9 @@ from cl_ray.core.errors import ClRayError, choices
 from cl_ray.core.hardware import Hardware, Precision
 from cl_ray.core.results import Answer, Prediction, Route
 from cl_ray.data import ImageSource, read_image
+from cl_ray.inference.experts import open_expert
 from cl_ray.inference.routing import Cameras, Routing
 from cl_ray.models.base import Expert, in_groups
-from cl_ray.models.kinds import added_to, load_expert
 from cl_ray.store import Store, StoreLocation
 from cl_ray.store.records import router_parts
 
@@ -26,6 +26,7 @@ class Model:
         store: The store's folder or URI. `STORE@REVISION` reads it as it was.
         precision: "auto" is bf16 where the hardware has it, and "fp32" turns that off.
         device: Such as "cpu" or "cuda:1". Default: a GPU if there is one.
+        staged: A domain or class whose staged version answers, as it would after `promote`.
 
     Example:
         >>> model = cl_ray.load("runs/roads")
@@ -33,12 +34,21 @@ class Model:
         'night'
     """
 
-    def __init__(self, store: StoreLocation, precision: Precision = "auto", *, device: str | None = None) -> None:
+    def __init__(
+        self,
+        store: StoreLocation,
+        precision: Precision = "auto",
+        *,
+        device: str | None = None,
+        staged: str | None = None,
+    ) -> None:
         if precision not in ("auto", "fp32"):
             raise ClRayError(f"precision is auto or fp32, not {precision!r}.")
         self.store = Store(store)
         self.hardware = Hardware(device, precision) if device else Hardware.detect(precision)
         self.manifest = self.store.manifest()
+        if staged is not None:
+            self.manifest = self.store.as_if_promoted(self.manifest, staged)
         self.task = self.manifest.task
         self.domains = self.store.live(self.manifest, "domain")
         self.new_classes = self.store.live(self.manifest, "class")
@@ -52,9 +62,8 @@ class Model:
             raise ClRayError(f"{self.store} has no live domain named {domain!r}. {choices(domain, self.domains)}")
         with self._loading:
             if domain not in self._experts:
-                network = self.domains[domain].networks[0]
-                added = added_to(network, list(self.new_classes.values()))
-                self._experts[domain] = load_expert(network, self.store.objects, self.hardware, added)
+                version, classes = self.domains[domain], list(self.new_classes.values())
+                self._experts[domain] = open_expert(version, classes, self.store.objects, self.hardware)
         return self._experts[domain]
 
     @overload

@@ -18,8 +18,12 @@ from cl_ray.store.records import digest_of
 BASE_DOMAIN = "base"
 
 
-def plan_base(plan: Plan) -> Step:
+def plan_base(plan: Plan) -> Step | None:
     """A store with classes but no condition answers with the base itself, adopted without frames."""
+    if plan.config.domains or plan.live("domain"):
+        return None
+    if BASE_DOMAIN in plan.config.new_classes:
+        raise ConfigError(f"{BASE_DOMAIN} names the detector that classes are added to. Choose another name.")
     first = plan.config.new_class(next(iter(plan.config.new_classes)))
     base = choose_base(plan.config.expert.weights, first.train, plan.stored_bases(), plan.objects)
     identity = Identity(base.preprocessing, {"weights": base.weights})
@@ -30,7 +34,9 @@ def plan_base(plan: Plan) -> Step:
 
 def plan_class(plan: Plan, name: str) -> Step:
     new = plan.config.new_class(name)
-    data = None if is_gone(new.data) else plan.checked(new)
+    if not (new.data or plan.extend):
+        raise ConfigError(f"new_classes.{name}.data: a value is needed.")
+    data = None if not new.data or is_gone(new.data) else plan.checked(new)
     weights = plan.config.expert.weights
     given = None
     if weights and is_available(weights):

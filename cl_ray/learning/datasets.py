@@ -1,10 +1,12 @@
 """Opening, checking and splitting the data of a domain or class, before any job starts."""
 
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from cl_ray.config import DataSpec, Task
 from cl_ray.core.errors import DataError, redact
 from cl_ray.data import Dataset, NoLabels, Report, Sample, check_dataset, hold_out, open_dataset
+from cl_ray.data.examples import Split
 
 HELD_OUT_SHARE = 0.15
 
@@ -28,10 +30,22 @@ class Checked:
         return samples
 
     def split(self) -> tuple[list[Sample], list[Sample]]:
-        """Training and validation samples. Without a validation split, one is held out."""
-        if self.dataset.val or not self.dataset.task:
-            return self.samples, self.dataset.val
+        """Training and validation samples. Without any validation frame that can be scored, some are held out."""
+        validation = self.without_copies(self.dataset.val)
+        if validation or not self.dataset.task:
+            return self.samples, validation
         return hold_out(self.samples, HELD_OUT_SHARE)
+
+    def without_copies(self, samples: Iterable[Sample]) -> list[Sample]:
+        """Of validation or test samples, those that do not repeat a training frame."""
+        return [sample for sample in samples if sample.image not in self.report.copies]
+
+    def ids(self, split: Split) -> set[int]:
+        return {self.report.frame_ids[example.sample.image] for example in split.examples if example.sample}
+
+    def unseen(self, split: Split, trained_on: Container[int]) -> Split:
+        """The examples of `split`, which is of this data, whose frames are not among `trained_on`."""
+        return split.where(lambda example: self.report.frame_ids[str(example.image)] not in trained_on)
 
 
 def checked(spec: DataSpec, task: Task | None, *, labels_optional: bool = False) -> Checked:

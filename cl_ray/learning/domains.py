@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from cl_ray.config import DataSpec, Domain
 from cl_ray.core.errors import ConfigError, DataError, redact
 from cl_ray.data.examples import Split
 from cl_ray.engine.jobs import Job
@@ -23,7 +24,9 @@ def plan_domain(plan: Plan, name: str) -> Step:
     if weights and is_available(weights):
         given = kind.read_weights(domain, data.dataset.classes if data else None, plan.stored_bases(), plan.objects)
 
-    settings = domain.model_dump(mode="json", exclude={"data": True, "adopt": True, "expert": {"weights"}})
+    settings = domain.model_dump(
+        mode="json", exclude={"data": True, "base_data": True, "adopt": True, "expert": {"weights"}}
+    )
     settings |= {"adopted": bool(domain.adopt), "router": plan.config.router.model_dump(exclude={"kind"})}
     inputs = ({"data": data.report.fingerprint} if data else {}) | ({"weights": given.weights} if given else {})
     step = plan.recall(name, "domain", Identity(settings, inputs))
@@ -37,16 +40,25 @@ def plan_domain(plan: Plan, name: str) -> Step:
 
     train, validation = (Split.of(data.dataset, samples) for samples in data.split())
     frames = [example.image for example in train.examples] if len(train) > 1 else [s.image for s in data.samples]
-    step = replace(step, source=source_of(domain), frames=frames)
+    step = replace(step, source=source_of(domain), frames=frames, trained_on=set() if domain.adopt else data.ids(train))
     if domain.adopt and given:
         step = _adopting(plan, step, given, validation if data.dataset.task else None)
     else:
         base = given or kind.choose_base(domain, plan.stored_bases(), plan.objects)
-        spec = TrainSpec(train, validation, data.report.frame_size, domain.expert, domain.train, base)
+        spec = TrainSpec(
+            train, validation, data.report.frame_size, domain.expert, domain.train, base, _base_data(plan, domain)
+        )
         step = _training(plan, step, ExpertPlan(name, kind, spec), domain.init)
 
     router = Job.of(f"{name} router", FitRouter(plan.manifest.router, frames, plan.config.router), _inputs(step))
     return replace(step, jobs={"router": router, **step.jobs})
+
+
+def _base_data(plan: Plan, domain: Domain) -> Split | None:
+    if not domain.base_data:
+        return None
+    dataset = plan.checked(DataSpec(data=domain.base_data)).dataset
+    return Split.of(dataset, dataset.val + dataset.test or dataset.train)
 
 
 def _adopting(plan: Plan, step: Step, network: Network, validation: Split | None) -> Step:

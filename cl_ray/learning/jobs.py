@@ -8,7 +8,7 @@ from cl_ray.config import RouterSettings
 from cl_ray.data.examples import Split
 from cl_ray.engine.jobs import Result, Session, Work
 from cl_ray.metrics import headline
-from cl_ray.models.base import ExpertKind, TrainSpec
+from cl_ray.models.base import ExpertKind, Trained, TrainSpec
 from cl_ray.models.kinds import load_expert
 from cl_ray.models.scoring import score_expert
 from cl_ray.store import Network, RouterRecord
@@ -29,12 +29,14 @@ class TrainExpert(Work):
 
     def run(self, session: Session, needs: Mapping[str, Result]) -> Result:
         start = Network.model_validate(needs[START]["network"]) if START in needs else self.start
-        network, facts = self.train(session, start)
+        trained = self.train(session, start)
         if session.rank:
             return {}
-        return {**ScoreExpert(network, self.spec.validation, self.previous).run(session, {}), "facts": facts}
+        scored = ScoreExpert(trained.network, self.spec.validation, self.previous).run(session, {})
+        metrics = scored["metrics"] | trained.metrics
+        return {**scored, "metrics": metrics, "facts": trained.facts, "attachments": trained.attachments}
 
-    def train(self, session: Session, start: Network | None) -> tuple[Network, Result]:
+    def train(self, session: Session, start: Network | None) -> Trained:
         return self.kind.train(session, self.spec, start)
 
     def recipe(self) -> Any:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from importlib import metadata
 from typing import Any, Literal
 
+import numpy as np
+
 from cl_ray.core.errors import ClRayError, StoreError
 from cl_ray.engine.jobs import Result, Runner, forget, job_file
 from cl_ray.io.writing import write
@@ -12,6 +14,7 @@ from cl_ray.learning.gates import reason_to_hold, routing_drift
 from cl_ray.learning.steps import Plan, Step
 from cl_ray.store import Manifest, Network, Version
 from cl_ray.store.changes import publish
+from cl_ray.store.records import TRAINED_ON
 
 LIBRARIES = (
     "cl-ray",
@@ -48,6 +51,7 @@ class LearnOptions:
     dry_run: bool = False
     stage: bool = False
     force: bool = False
+    extend: bool = False
     defaults: dict[str, Any] | None = None
     """What later `add-domain` commands start from."""
 
@@ -93,7 +97,7 @@ def learn(plan: Plan, runner: Runner, options: LearnOptions) -> list[Outcome]:
 
 
 def _publish(plan: Plan, step: Step, results: dict[str, Result | ClRayError], options: LearnOptions) -> Outcome:
-    learned = step.known or _assemble(step, results)
+    learned = step.known or _assemble(plan, step, results)
     drift = functools.cache(lambda revision: routing_drift(plan, plan.store.manifest(revision), learned))
     version = learned
     if learned.router_part and not step.known:
@@ -116,13 +120,17 @@ def _publish(plan: Plan, step: Step, results: dict[str, Result | ClRayError], op
     )
 
 
-def _assemble(step: Step, outcomes: dict[str, Result | ClRayError]) -> Version:
+def _assemble(plan: Plan, step: Step, outcomes: dict[str, Result | ClRayError]) -> Version:
     results = {}
     for role, outcome in outcomes.items():
         if isinstance(outcome, ClRayError):
             raise outcome
         results[role] = outcome
     trained = [result for result in results.values() if "network" in result]
+    attachments = {role: file for result in results.values() for role, file in result.get("attachments", {}).items()}
+    if step.trained_on:
+        attachments[TRAINED_ON] = plan.store.objects.put_arrays({"ids": np.array(sorted(step.trained_on), np.int64)})
+    metrics = trained[0]["metrics"] if trained else {}
     return Version(
         id=step.version_id,
         name=step.name,
@@ -132,7 +140,8 @@ def _assemble(step: Step, outcomes: dict[str, Result | ClRayError]) -> Version:
         parent=step.parent_id,
         networks=(*step.networks, *(Network.model_validate(result["network"]) for result in trained)),
         router_part=results.get("router", {}).get("part"),
-        metrics=trained[0]["metrics"] if trained else {},
+        attachments=attachments,
+        metrics=metrics | ({"left_out": dict(step.left_out)} if step.left_out else {}),
         source=step.source,
         jobs={role: result["run"] | result.get("facts", {}) for role, result in results.items()},
         libraries={name: found.version for name in LIBRARIES for found in metadata.distributions(name=name)},

@@ -6,7 +6,7 @@ from cl_ray.config import Config, Task
 from cl_ray.core.errors import ConfigError
 from cl_ray.data import NoLabels, open_dataset
 from cl_ray.io import files
-from cl_ray.learning.classes import BASE_DOMAIN, plan_base, plan_class
+from cl_ray.learning.classes import plan_base, plan_class
 from cl_ray.learning.domains import plan_domain
 from cl_ray.learning.steps import Plan, is_gone
 from cl_ray.models.kinds import task_named_by
@@ -14,7 +14,7 @@ from cl_ray.store import Manifest, Store
 from cl_ray.store.objects import Pending
 
 
-def empty_plan(config: Config) -> Plan:
+def empty_plan(config: Config, extend: bool = False) -> Plan:
     store = Store(config.store)
     store.require_writable()
     if not (config.domains or config.new_classes):
@@ -24,18 +24,16 @@ def empty_plan(config: Config) -> Plan:
     objects = Pending(store.objects.folder)
     manifest = store.manifest() if store.exists() else _first_manifest(config, objects)
     _check_against(manifest, config, store)
-    return Plan(config, store, manifest, objects)
+    return Plan(config, store, manifest, objects, extend=extend)
 
 
 @files.listing_once()
-def make_plan(config: Config) -> Plan:
-    plan = empty_plan(config)
+def make_plan(config: Config, extend: bool = False) -> Plan:
+    plan = empty_plan(config, extend)
     for name in _parents_first(config):
         plan.steps[name] = plan_domain(plan, name)
-    if config.new_classes and not (config.domains or plan.live("domain")):
-        if BASE_DOMAIN in config.new_classes:
-            raise ConfigError(f"{BASE_DOMAIN} names the detector that classes are added to. Choose another name.")
-        plan.steps[BASE_DOMAIN] = plan_base(plan)
+    if plan.manifest.task == "detection" and (base := plan_base(plan)):
+        plan.steps[base.name] = base
     for name in config.new_classes:
         plan.steps[name] = plan_class(plan, name)
     return plan

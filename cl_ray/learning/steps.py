@@ -1,6 +1,6 @@
 """What a command does about one name, and whether there is anything to do."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,6 +50,10 @@ class Step:
     networks: tuple[Network, ...] = ()
     """Those that need no job."""
     jobs: Mapping[str, Job] = field(default_factory=dict)
+    trained_on: Set[int] = frozenset()
+    """The ids of the frames that the new version learns from, and that an extended one had learned from."""
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    """For each reason, how many files or frames of the data are not used."""
     frames: Sequence[str | bytes] = ()
     """What a domain's part of the router is fitted on."""
     expert: ExpertPlan | None = None
@@ -76,6 +80,8 @@ class Plan:
     """As the command found it, or the first revision of a store that does not exist yet."""
     objects: Pending
     steps: dict[str, Step] = field(default_factory=dict)
+    extend: bool = False
+    """The data adds to what the live version of its name has learned, and does not replace it."""
 
     @property
     def jobs(self) -> list[Job]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cl_ray.core.names import index_of
 from cl_ray.data import IGNORE
 
 
@@ -18,7 +19,8 @@ class MaskMetric:
 
     def add(self, truth: np.ndarray, mask: np.ndarray, mask_classes: Sequence[str]) -> None:
         columns = len(self.classes) + 1
-        table = np.array([self.classes.index(n) if n in self.classes else columns - 1 for n in mask_classes], np.int32)
+        places = (index_of(name, self.classes) for name in mask_classes)
+        table = np.array([columns - 1 if place is None else place for place in places], np.int32)
         pairs = truth.astype(np.int32) * columns + table[mask]
         counts = np.bincount(pairs.ravel(), minlength=(IGNORE + 1) * columns)
         self.confusion += counts.reshape(-1, columns)[: len(self.classes)]

@@ -10,10 +10,11 @@ import numpy as np
 
 from cl_ray.config import Domain, ExpertSettings, Task, TrainSettings
 from cl_ray.core.hardware import Hardware
+from cl_ray.core.names import index_of
 from cl_ray.core.resizing import fit_size
 from cl_ray.core.results import Answer
 from cl_ray.data.examples import Split
-from cl_ray.engine.jobs import Result, Session
+from cl_ray.engine.jobs import Session
 from cl_ray.store import Network, Objects, Version
 
 if TYPE_CHECKING:
@@ -45,11 +46,23 @@ class TrainSpec:
     settings: TrainSettings
     base: Network | None = None
     """The frozen network that the expert grows from, for a kind that has one."""
+    base_data: Split | None = None
+    """Labelled data of the base's classes, which measures forgetting and decides nothing."""
 
     @property
     def working_size(self) -> tuple[int, int]:
         """Segmentation works at the training frames' own size, up to `expert.max_size`."""
         return fit_size(self.frame_size, min(max(self.frame_size), self.expert.max_size))
+
+
+class Trained(NamedTuple):
+    network: Network
+    facts: Json
+    """About the run, such as its steps."""
+    metrics: Json = {}
+    """Beside the validation score, which the job adds."""
+    attachments: dict[str, str] = {}
+    """Tensor files for the version to keep, by their role."""
 
 
 class Outline(NamedTuple):
@@ -153,11 +166,21 @@ class ExpertKind(ABC):
         """`parent` is of this kind. One that the user `named` may bring its own base or options."""
 
     @abstractmethod
-    def train(self, session: Session, spec: TrainSpec, start: Network | None) -> tuple[Network, Result]:
-        """The trained network, and facts about its training."""
+    def train(self, session: Session, spec: TrainSpec, start: Network | None) -> Trained:
+        """`spec` is resolved, and `start` is a parent that `can_start_from` has accepted."""
 
     @abstractmethod
     def load(self, network: Network, objects: Objects, hardware: Hardware) -> Expert: ...
+
+    def predict_together(
+        self, experts: Sequence[Any], frames: Sequence[np.ndarray], confidence: float | None = None
+    ) -> list[Answer]:
+        """Each frame by its own expert. A kind whose experts share a network can run that once for all the frames."""
+
+        def run(pairs: list[tuple[Expert, np.ndarray]]) -> Sequence[Answer]:
+            return pairs[0][0].predict([frame for _, frame in pairs], confidence)
+
+        return in_groups(list(zip(experts, frames, strict=True)), lambda pair: id(pair[0]), run)
 
     @abstractmethod
     def export(self, expert: Any, graphs: "GraphFolder", name: str) -> Json:
@@ -181,6 +204,6 @@ def inherit_rows(own: "Tensor", classes: Sequence[str], theirs: "Tensor", their_
     """A classifier's weights or biases, with the rows of the classes that another one knows taken from it."""
     rows = own.detach().clone()
     for row, name in enumerate(classes):
-        if name in their_classes:
-            rows[row] = theirs[their_classes.index(name)]
+        if (known := index_of(name, their_classes)) is not None:
+            rows[row] = theirs[known]
     return rows

@@ -10,9 +10,9 @@ from ray import serve
 from cl_ray.config.serve import ReplicaSettings
 from cl_ray.core.hardware import Hardware
 from cl_ray.data import read_image
+from cl_ray.inference.experts import open_expert
 from cl_ray.inference.pictures import png
 from cl_ray.models.base import in_groups
-from cl_ray.models.kinds import added_to, load_expert
 from cl_ray.serving.messages import Recipe, Reply
 from cl_ray.serving.threads import ThreadPools, node_cores
 from cl_ray.store import Store
@@ -34,10 +34,9 @@ class ExpertReplica:
         if version.router_part:
             # A damaged part must fail this version here, before any router tries it.
             store.objects.get(version.router_part)
-        network = version.networks[0]
-        added = added_to(network, [store.version(digest) for digest in recipe.class_digests])
+        classes = [store.version(digest) for digest in recipe.class_digests]
         hardware = Hardware.detect(settings.precision)
-        self._expert = load_expert(network, store.objects, hardware, added)
+        self._expert = open_expert(version, classes, store.objects, hardware)
 
         on_cpu = hardware.is_cpu
         cores = max(1, int(settings.cpus or min(node_cores(), MOST_SHARED_CORES))) if on_cpu else 1

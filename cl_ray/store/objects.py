@@ -10,6 +10,7 @@ from cl_ray.io import files
 from cl_ray.io.writing import write
 
 if TYPE_CHECKING:
+    import numpy as np
     from torch import Tensor
 
 TENSORS, RECORD = ".safetensors", ".json"
@@ -49,6 +50,16 @@ class Objects:
 
     def put_tensors(self, tensors: Mapping[str, "Tensor"]) -> str:
         return self.put(serialize(tensors))
+
+    def put_arrays(self, arrays: Mapping[str, "np.ndarray"]) -> str:
+        from safetensors.numpy import save
+
+        return self.put(save(dict(arrays)))
+
+    def get_arrays(self, digest: str) -> dict[str, "np.ndarray"]:
+        from safetensors.numpy import load
+
+        return load(self.get(digest))
 
     def get_tensors(self, digest: str) -> dict[str, "Tensor"]:
         from safetensors.torch import load

@@ -10,7 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from cl_ray.config.base import Name, Task
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 adds fields that have defaults, so a record of format 1 reads as it is."""
+
+TRAINED_ON = "trained_on"
+"""The attachment that lists the frames that a version trained on, by content."""
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Kind = Literal["domain", "class"]
@@ -42,10 +46,17 @@ class Network(Record):
     arbitration: dict[str, Any] | None = None
     embedder: Digest | None = None
     """The weights of the network that gives a specialist's claims a second look."""
+    attachments: dict[str, Digest] = {}
+    """Further tensor files that it needs to answer, by their role."""
 
     @property
     def root(self) -> "Network":
         return self.base or self
+
+    @property
+    def tensor_files(self) -> set[str]:
+        own = {self.weights, *self.attachments.values(), *filter(None, [self.embedder])}
+        return own | (self.base.tensor_files if self.base else set())
 
 
 class Version(Record):
@@ -64,6 +75,10 @@ class Version(Record):
     networks: tuple[Network, ...]
     """A domain's expert, or a class's specialists: one for each base."""
     router_part: Digest | None = None
+    attachments: dict[str, Digest] = {}
+    """Tensor files that only later learning and scoring need, by their role."""
+    pooled: dict[str, float] = {}
+    """`name@id` of each version whose statistics went into this one, and how much they counted."""
     metrics: dict[str, Any] = {}
     source: dict[str, Any] = {}
     """Where the data was, for `evaluate`. No part of the identity."""
@@ -73,8 +88,8 @@ class Version(Record):
 
     @property
     def tensor_files(self) -> set[str]:
-        digests = [digest for n in self.networks for digest in (n.weights, n.root.weights, n.embedder)]
-        return {digest for digest in (*digests, self.router_part) if digest}
+        own = {*self.attachments.values(), *filter(None, [self.router_part])}
+        return own.union(*(network.tensor_files for network in self.networks))
 
 
 class Entry(Record):

@@ -11,7 +11,7 @@ from cl_ray.core.errors import StoreError
 from cl_ray.io import files
 from cl_ray.io.writing import claim
 from cl_ray.store.objects import RECORD, Objects
-from cl_ray.store.records import FORMAT, Kind, Manifest, Version, digest_of, now
+from cl_ray.store.records import FORMAT, TRAINED_ON, Entry, Kind, Manifest, Version, digest_of, now
 
 StoreLocation = str | os.PathLike[str]
 _Record = TypeVar("_Record", Manifest, Version)
@@ -58,6 +58,21 @@ class Store:
         entries = sorted(manifest.entries.items())
         return {name: self.version(entry.live) for name, entry in entries if entry.live and entry.kind == kind}
 
+    def as_if_promoted(self, manifest: Manifest, name: str) -> Manifest:
+        """`manifest`, with the staged version of `name` in service. Nothing is written."""
+        staged = {each: entry for each, entry in manifest.entries.items() if entry.staged}
+        if name not in staged:
+            others = f"Staged: {', '.join(staged)}." if staged else "Nothing is staged."
+            raise StoreError(f"{self} has no staged version of {name}. {others}")
+        promoted = Entry(kind=staged[name].kind, history=(*staged[name].history, staged[name].staged))
+        return manifest.model_copy(update={"entries": {**manifest.entries, name: promoted}})
+
+    def trained_on(self, version: Version) -> set[int] | None:
+        """The `Report.frame_ids` of the frames that a version trained on. None if it is too old to have a record."""
+        if TRAINED_ON not in version.attachments:
+            return None
+        return set(self.objects.get_arrays(version.attachments[TRAINED_ON])["ids"].tolist())
+
     def put_version(self, version: Version) -> str:
         return self.objects.put(_encode(version), RECORD)
 
@@ -71,7 +86,8 @@ class Store:
         self.require_writable()
         while True:
             current = self.manifest()
-            changed = change(current).model_copy(update={"revision": current.revision + 1, "time": now()})
+            stamp = {"format": FORMAT, "revision": current.revision + 1, "time": now()}
+            changed = change(current).model_copy(update=stamp)
             if self._claim(changed):
                 return changed
 

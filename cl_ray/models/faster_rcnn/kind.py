@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from cl_ray.config import Domain
 from cl_ray.core.hardware import Hardware
-from cl_ray.engine.jobs import Result, Session
-from cl_ray.models.base import Budget, Expert, ExpertKind, Json, Outline, TrainSpec
+from cl_ray.engine.jobs import Session
+from cl_ray.models.base import Budget, Expert, ExpertKind, Json, Outline, Trained, TrainSpec
 from cl_ray.models.yolo.bases import choose_base
 from cl_ray.models.yolo.specialists.kind import Specialists
 from cl_ray.store import Network, Objects
@@ -39,7 +39,7 @@ class FasterRcnnKind(ExpertKind):
     def can_start_from(self, own: Outline, parent: Outline, *, named: bool) -> bool:
         return own.architecture == parent.architecture
 
-    def train(self, session: Session, spec: TrainSpec, start: Network | None) -> tuple[Network, Result]:
+    def train(self, session: Session, spec: TrainSpec, start: Network | None) -> Trained:
         from cl_ray.models.faster_rcnn.network import train
 
         return train(session, spec, start)

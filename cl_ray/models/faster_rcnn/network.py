@@ -21,11 +21,11 @@ from cl_ray.core.resizing import Letterbox, round_up
 from cl_ray.core.results import Detection
 from cl_ray.core.tensors import to_batch
 from cl_ray.engine.batches import Batch
-from cl_ray.engine.jobs import Result, Session
+from cl_ray.engine.jobs import Session
 from cl_ray.engine.loop import fit
 from cl_ray.engine.schedule import Schedule
 from cl_ray.graphs.tracing import GraphFolder, as_batch
-from cl_ray.models.base import Json, TrainSpec, inherit_rows
+from cl_ray.models.base import Json, Trained, TrainSpec, inherit_rows
 from cl_ray.models.boxes import Found, graph_outputs
 from cl_ray.models.scoring import interim_score
 from cl_ray.models.smp.network import check_encoder, normalization
@@ -88,7 +88,7 @@ def describe(expert: ExpertSettings) -> dict[str, Any]:
     return {"encoder": expert.encoder}
 
 
-def train(session: Session, spec: TrainSpec, start: Network | None) -> tuple[Network, Result]:
+def train(session: Session, spec: TrainSpec, start: Network | None) -> Trained:
     from cl_ray.models.yolo.augmentation import mosaics
 
     classes, settings, architecture = spec.train.classes, spec.settings, describe(spec.expert)
@@ -113,7 +113,7 @@ def train(session: Session, spec: TrainSpec, start: Network | None) -> tuple[Net
     facts = fit(
         FasterRcnnLoss(model), mosaics(spec.train, settings, size, schedule.steps), schedule, session, score=score
     )
-    return save(session.store.objects), facts
+    return Trained(save(session.store.objects), facts)
 
 
 class FasterRcnnGraph(nn.Module):

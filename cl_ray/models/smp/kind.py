@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from cl_ray.config import Domain, ExpertSettings
 from cl_ray.core.hardware import Hardware
-from cl_ray.engine.jobs import Result, Session
-from cl_ray.models.base import Budget, Expert, ExpertKind, Json, Outline, TrainSpec
+from cl_ray.engine.jobs import Session
+from cl_ray.models.base import Budget, Expert, ExpertKind, Json, Outline, Trained, TrainSpec
 from cl_ray.store import Network, Objects
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class SmpKind(ExpertKind):
         must_match = ("arch", "encoder") if named else ("arch", "encoder", "options")
         return all(own.architecture[key] == parent.architecture[key] for key in must_match)
 
-    def train(self, session: Session, spec: TrainSpec, start: Network | None) -> tuple[Network, Result]:
+    def train(self, session: Session, spec: TrainSpec, start: Network | None) -> Trained:
         from cl_ray.models.smp.training import train
 
         return train(session, spec, start)

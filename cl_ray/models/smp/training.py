@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from cl_ray.data import IGNORE
 from cl_ray.engine.batches import Batch
-from cl_ray.engine.jobs import Result, Session
+from cl_ray.engine.jobs import Session
 from cl_ray.engine.loop import fit
 from cl_ray.engine.schedule import Schedule
-from cl_ray.models.base import TrainSpec, inherit_rows
+from cl_ray.models.base import Trained, TrainSpec, inherit_rows
 from cl_ray.models.scoring import interim_score
 from cl_ray.models.smp.augmentation import crops
 from cl_ray.models.smp.expert import SmpExpert
@@ -49,7 +49,7 @@ def train(
     spec: TrainSpec,
     start: Network | None,
     objective: Callable[[Segmenter], nn.Module] = SegmentationLoss,
-) -> tuple[Network, Result]:
+) -> Trained:
     classes, settings = spec.train.classes, spec.settings
     architecture = {**start.architecture, "outputs": len(classes)} if start else describe(spec.expert, len(classes))
     colours = start.preprocessing if start else normalization(spec.expert)
@@ -72,7 +72,7 @@ def train(
     boosts = {segmenter.smp.decoder: DECODER_BOOST, segmenter.smp.segmentation_head: CLASSIFIER_BOOST}
     schedule = replace(Schedule.of(settings), boosts=boosts)
     facts = fit(objective(segmenter), crops(spec.train, settings, spec.working_size), schedule, session, score=score)
-    return save(session.store.objects), facts
+    return Trained(save(session.store.objects), facts)
 
 
 def _inherit(segmenter: Segmenter, classes: tuple[str, ...], start: Network, objects: Objects) -> None:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from cl_ray.config import Domain, ExpertSettings
 from cl_ray.core.hardware import Hardware
-from cl_ray.engine.jobs import Result, Session
-from cl_ray.models.base import Budget, Expert, ExpertKind, Json, Outline, TrainSpec
+from cl_ray.engine.jobs import Session
+from cl_ray.models.base import Budget, Expert, ExpertKind, Json, Outline, Trained, TrainSpec
 from cl_ray.models.yolo.architecture import first_layer
 from cl_ray.models.yolo.bases import choose_base
 from cl_ray.models.yolo.specialists.kind import Specialists
@@ -53,7 +53,7 @@ class YoloKind(ExpertKind):
     def can_start_from(self, own: Outline, parent: Outline, *, named: bool) -> bool:
         return named or parent.base == own.base
 
-    def train(self, session: Session, spec: TrainSpec, start: Network | None) -> tuple[Network, Result]:
+    def train(self, session: Session, spec: TrainSpec, start: Network | None) -> Trained:
         from cl_ray.models.yolo.training import train
 
         return train(session, spec, start)

@@ -1,6 +1,7 @@
 """Training a branch of a frozen detector."""
 
 import cl_ray.models.yolo.offline  # noqa: F401
+from cl_ray.models.base import Trained
 from cl_ray.models.yolo.expert import YoloExpert
 
 # isort: split
@@ -85,7 +86,7 @@ def train(
     spec: TrainSpec,
     start: Network | None,
     objective: Callable[[Branch, Session], nn.Module] = BranchLoss,
-) -> tuple[Network, Result]:
+) -> Trained:
     """A condition's expert: a branch for the classes that its data labels. The frozen base keeps all the others."""
     assert spec.base
     objects, settings = session.store.objects, spec.settings
@@ -95,4 +96,4 @@ def train(
         branch.inherit(Branch.load(start, objects))
     schedule = Schedule.of(settings)
     facts = fit_branch(session, branch, (spec.train, spec.validation), settings, schedule, objective=objective)
-    return branch.save(objects), facts
+    return Trained(branch.save(objects), facts)

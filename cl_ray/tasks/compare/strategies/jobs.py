@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any
 
 from cl_ray.data.examples import Split
-from cl_ray.engine.jobs import Result, Session
+from cl_ray.engine.jobs import Session
 from cl_ray.learning.jobs import TrainExpert
+from cl_ray.models.base import Trained
 from cl_ray.store import Network
 
 
@@ -21,7 +22,7 @@ class _Weighted(TrainExpert):
 
 
 class TrainWithIlt(_Weighted):
-    def train(self, session: Session, start: Network | None) -> tuple[Network, Result]:
+    def train(self, session: Session, start: Network | None) -> Trained:
         from cl_ray.models.smp.training import train
         from cl_ray.tasks.compare.strategies.ilt import Ilt
 
@@ -30,7 +31,7 @@ class TrainWithIlt(_Weighted):
 
 
 class TrainWithLwf(_Weighted):
-    def train(self, session: Session, start: Network | None) -> tuple[Network, Result]:
+    def train(self, session: Session, start: Network | None) -> Trained:
         from cl_ray.models.yolo.training import train
         from cl_ray.tasks.compare.strategies.lwf import Lwf
 
@@ -43,7 +44,7 @@ class TrainWithLwf(_Weighted):
 class TrainWithEwc(_Weighted):
     old: Split
 
-    def train(self, session: Session, start: Network | None) -> tuple[Network, Result]:
+    def train(self, session: Session, start: Network | None) -> Trained:
         from cl_ray.models.yolo.training import train
         from cl_ray.tasks.compare.strategies.ewc import Ewc
 
@@ -54,7 +55,7 @@ class TrainWithEwc(_Weighted):
 class TrainWithReplay(TrainExpert):
     frames: Sequence[str]
 
-    def train(self, session: Session, start: Network | None) -> tuple[Network, Result]:
+    def train(self, session: Session, start: Network | None) -> Trained:
         from cl_ray.tasks.compare.strategies.replay import with_replayed
 
         assert start
