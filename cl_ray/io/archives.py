@@ -87,4 +87,5 @@ def _read_index(fs: "AbstractFileSystem", path: str) -> Index:
     return {name: (entry, ends[entry.header_offset]) for name, entry in named.items() if not name.endswith("/")}
 
 
-os.register_at_fork(before=_indexing.acquire, after_in_parent=_indexing.release, after_in_child=_indexing.release)
+if hasattr(os, "register_at_fork"):  # Windows does not fork.
+    os.register_at_fork(before=_indexing.acquire, after_in_parent=_indexing.release, after_in_child=_indexing.release)
