@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cl_ray.core.errors import StoreError, choices
-from cl_ray.io import files
-from cl_ray.store.objects import TENSORS
+from cl_ray.store.integrity import missing_files
 from cl_ray.store.records import Entry, Manifest, Version
 from cl_ray.store.store import Store, StoreLocation
 
@@ -137,6 +136,7 @@ def _unchanged(manifest: Manifest, name: str, expected: Entry | None) -> Entry |
 
 
 def _require_whole(store: Store, digest: str) -> None:
-    for weights in store.version(digest).tensor_files:
-        if not files.exists(location := store.objects.location(weights, TENSORS)):
-            raise StoreError(f"{location} is missing, perhaps deleted by `gc --keep`, so that version cannot go live.")
+    if missing := missing_files(store, store.version(digest)):
+        raise StoreError(
+            f"{missing[0]} is missing, perhaps deleted by `gc --keep`, so that version cannot go live. Learn it again."
+        )

@@ -170,8 +170,8 @@ def test_corrupted_files_are_named_and_never_loaded(empty):
 
 
 def test_a_newer_format_is_refused_with_the_reason(empty):
-    overwrite(f"{empty.location}/revisions/00000002.json", json.dumps({"format": 2}).encode())
-    with pytest.raises(StoreError, match="format 2, from a newer cl-ray"):
+    overwrite(f"{empty.location}/revisions/00000002.json", json.dumps({"format": 99}).encode())
+    with pytest.raises(StoreError, match="format 99, from a newer cl-ray"):
         cl_ray.describe(empty.location)
 
 
