@@ -44,9 +44,8 @@ def _fit(assignment: Assignment, retries: int) -> Result | str:
         if assignment.job.work.steps:
             _trainer(assignment, retries).fit()
         else:
-            ray.get(
-                ray.remote(num_cpus=0, num_gpus=assignment.share.gpus, max_retries=retries)(work).remote(assignment)
-            )
+            share = assignment.share
+            ray.get(ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, max_retries=retries)(work).remote(assignment))
     except Exception as error:
         failure = (str(error).strip() or repr(error)).splitlines()[-1]
     if not ray.is_initialized():

@@ -21,6 +21,8 @@ EMBEDDED = {
     # Otherwise Ray finds this machine's address by opening a socket to a public resolver, and listens there.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    # At Ray's default of 15, any other load on the machine starves the workers.
+    "RAY_worker_niceness": "0",
     # One machine is never preempted, and the watcher is a process more for each job.
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
 }

@@ -104,9 +104,8 @@ class RayRunner(ExitStack):
     def _grant(self, job: Job, ready: list[Job], running: list[tuple[Job, Share]]) -> Share | None:
         """Jobs queue here and not in Ray, so that the last ones get the cores that the first have left."""
         capacity, active = Capacity.of_cluster(), [*ready, *(other for other, _ in running)]
-        share = capacity.share(
-            self.resources, sum(other.work.heavy for other in active), len(active), heavy=job.work.heavy
-        )
+        asked = self.resources if job.work.steps else self.resources.model_copy(update={"workers": 1})
+        share = capacity.share(asked, sum(other.work.heavy for other in active), len(active), heavy=job.work.heavy)
         alike = [held for other, held in running if other.work.heavy == job.work.heavy]
         if job.work.heavy:
             taken = sum(held.cpus * held.workers for held in alike) / (share.cpus * share.workers)

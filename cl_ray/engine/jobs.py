@@ -35,7 +35,7 @@ class Work(ABC):
 
     @property
     def steps(self) -> int:
-        """Optimiser steps. Work without any has no checkpoints, and may be over before a training run could start."""
+        """Optimiser steps. Work without any has one worker and no checkpoints, and starts as a plain task."""
         return 0
 
     def inputs(self) -> Sequence[str | bytes | None]:

@@ -68,7 +68,6 @@ def cluster():
         nodes = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")} | shared
         nodes |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": "http://127.0.0.1:9"}
         nodes |= {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "CL_RAY_CACHE_DIR": f"{folder}/cache"}
-        nodes["RAY_worker_niceness"] = "0"  # Or any other load on the machine starves the workers.
         script, pipes = Path(__file__).with_name("nodes.py"), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen([sys.executable, script], env=nodes, text=True, **pipes) as process:
             yield Cluster(process, shared)
