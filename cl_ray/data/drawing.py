@@ -2,6 +2,8 @@
 
 import colorsys
 import functools
+import importlib.metadata
+import itertools
 import zlib
 from collections.abc import Sequence
 
@@ -11,22 +13,41 @@ from PIL import Image, ImageDraw, ImageFont
 
 from cl_ray.data.formats.cityscapes_classes import COLORS
 
-_KNOWN = COLORS | {"shuttle": (255, 140, 0), "road line": (157, 234, 50)}
+Color = tuple[int, ...]
+Rectangle = tuple[float, float, float, float]
+
+# Cityscapes gives every vehicle a dark blue and both kinds of people a red, which no one can tell apart.
+_ROAD_USERS = {
+    "person": (220, 20, 60),
+    "rider": (255, 160, 200),
+    "car": (30, 100, 255),
+    "truck": (255, 105, 0),
+    "bus": (0, 215, 200),
+    "train": (150, 95, 45),
+    "motorcycle": (190, 110, 255),
+    "bicycle": (40, 200, 60),
+}
+_KNOWN = COLORS | _ROAD_USERS | {"shuttle": (255, 235, 160), "road line": (157, 234, 50)}
 _SYNONYMS = {
     "tree": "vegetation",
     "pedestrian": "person",
     "bicyclist": "rider",
     "cyclist": "rider",
+    "bike": "bicycle",
+    "motorbike": "motorcycle",
     "sign": "traffic sign",
     "pavement": "sidewalk",
     "vehicle": "car",
     "marking": "road line",
 }
+_DISTINCT = 30
+"""The distance in CIELAB at which two thin lines are plainly of different colours."""
 _PAPER, _INK = (24, 26, 30), (235, 235, 235)
 
 
 def palette(classes: Sequence[str]) -> np.ndarray:
-    """uint8, N x 3. A class has the same colour in every list, and the usual road classes have Cityscapes'."""
+    """uint8, N x 3. A class has the same colour in every list. Scenery has Cityscapes' colours, and each kind of road
+    user has one that no other class comes near."""
     return np.array([_color(name) for name in classes], np.uint8).reshape(-1, 3)
 
 
@@ -45,21 +66,29 @@ def draw_boxes(
     labels: Sequence[str],
     captions: Sequence[str] | None = None,
 ) -> np.ndarray:
-    """`labels` choose the colours, and are the captions unless others are given."""
-    picture = Image.fromarray(image).copy()
+    """`labels` choose the colours, and are the captions unless others are given.
+
+    No caption covers another. Earlier boxes choose their places first; in a crowd, a later one gets its label alone,
+    or no caption. Text is at least 12 pixels high, so draw after scaling a picture down.
+    """
+    picture = Image.fromarray(image)
     pen = ImageDraw.Draw(picture)
-    line = max(round(max(picture.size) / 400), 1)
-    font = _font(max(6 * line, 10))
-    corners = np.asarray(boxes_xyxy, float).reshape(-1, 2, 2)
-    for box, label, caption in zip(np.sort(corners, axis=1), labels, captions or labels, strict=True):
-        x1, y1, x2, y2 = box.ravel().tolist()
-        color = _color(label)
-        pen.rectangle((x1, y1, x2, y2), outline=color, width=line)
-        if caption:
-            _, _, width, height = pen.textbbox((0, 0), caption, font)
-            x, y = max(min(x1, picture.width - width - 4), 0), max(y1 - height - 2, 0)
-            pen.rectangle((x, y, x + width + 4, y + height + 2), fill=color)
-            pen.text((x + 2, y), caption, _PAPER if np.dot(color, (0.3, 0.6, 0.1)) > 140 else _INK, font)
+    line, font = max(round(max(picture.size) / 600), 2), _font(max(round(max(picture.size) / 85), 12))
+    boxes = np.sort(np.asarray(boxes_xyxy, float).reshape(-1, 2, 2), axis=1).reshape(-1, 4).round().tolist()
+    for box, label in zip(boxes[::-1], labels[::-1], strict=True):
+        pen.rectangle(box, outline=_color(label), width=line)
+
+    taken: list[Rectangle] = []
+    for box, label, caption in zip(boxes, labels, captions or labels, strict=True):
+        for text in dict.fromkeys((caption, label)) if caption else ():
+            size = round(font.getlength(text)) + 2 * line + 2, sum(font.getmetrics()) + 1
+            if place := _free_place(box, size, picture.size, taken):
+                left, top, right, bottom = place
+                is_light = np.dot(_color(label), (0.3, 0.6, 0.1)) > 125
+                pen.rectangle((left, top, right - 1, bottom - 1), fill=_color(label))
+                pen.text((left + line + 1, top), text, "black" if is_light else "white", font)
+                taken.append(place)
+                break
     return np.array(picture)
 
 
@@ -83,16 +112,47 @@ def contact_sheet(rows: Sequence[Sequence[tuple[np.ndarray, str]]], width: int =
     return np.array(sheet)
 
 
-def _color(name: str) -> tuple[int, ...]:
+def _free_place(
+    box: Sequence[float], size: tuple[int, int], canvas: tuple[int, int], taken: Sequence[Rectangle]
+) -> Rectangle | None:
+    """For a caption of `size`: above its box, or else below it or just inside, and within the picture."""
+    (x1, y1, x2, y2), (width, height) = box, size
+    for y, x in itertools.product((y1 - height, y2 + 1, y1), (x1, x2 + 1 - width)):
+        left, top = max(min(x, canvas[0] - width), 0), max(min(y, canvas[1] - height), 0)
+        right, bottom = left + width, top + height
+        if not any(left < r and l < right and top < b and t < bottom for l, t, r, b in taken):  # noqa: E741
+            return left, top, right, bottom
+    return None
+
+
+@functools.lru_cache(4096)
+def _color(name: str) -> Color:
     name = name.lower().replace("_", " ")
-    if known := _KNOWN.get(_SYNONYMS.get(name, name)):
-        return known
-    hue, saturation, value, _ = (zlib.crc32(name.encode()) * 2654435761 % 2**32).to_bytes(4)
-    return tuple(
-        round(255 * part) for part in colorsys.hsv_to_rgb(hue / 256, 0.55 + saturation / 640, 0.7 + value / 850)
-    )
+    spare = _spare_colors()
+    return _KNOWN.get(_SYNONYMS.get(name, name)) or spare[zlib.crc32(name.encode()) % len(spare)]
 
 
 @functools.cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
+def _spare_colors() -> list[Color]:
+    """For all other classes: bright colours that are unlike the road users', and spread evenly to the eye."""
+    users = _lab(list(_ROAD_USERS.values()))
+    spare: list[Color] = []
+    for value, saturation, hue in itertools.product((1, 0.8, 0.62), (1, 0.7, 0.4), range(0, 360, 10)):
+        color = tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue / 360, saturation, value))
+        lab = _lab([color])
+        from_users = np.linalg.norm(users - lab, axis=1).min()
+        from_spare = np.linalg.norm(_lab(spare) - lab, axis=1).min() if spare else np.inf
+        if lab[0, 0] > 40 and from_users > _DISTINCT and from_spare > _DISTINCT / 2:
+            spare.append(color)
+    return spare
+
+
+def _lab(colors: Sequence[Color]) -> np.ndarray:
+    return cv2.cvtColor(np.array([colors], np.float32) / 255, cv2.COLOR_RGB2Lab)[0]
+
+
+@functools.cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """Matplotlib's DejaVu Sans, since Pillow's own font has only Latin letters."""
+    path = importlib.metadata.distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf")
+    return ImageFont.truetype(str(path), size)

@@ -13,15 +13,20 @@ def annotate(pixels: np.ndarray, prediction: Prediction) -> np.ndarray:
     """The mask or the boxes, with the domain in the corner."""
     if prediction.mask is not None:
         pixels = draw_mask(pixels, prediction.mask, prediction.classes)
-    if prediction.detections:
-        pixels = draw_detections(pixels, prediction.detections)
-    caption = prediction.domain + (" (unknown)" if prediction.unknown else "")
-    return draw_boxes(pixels, [(0, 0, 0, 0)], [prediction.domain], [caption])
+    heading = prediction.domain + (" (unknown)" if prediction.unknown else "")
+    return draw_detections(pixels, prediction.detections or [], heading)
 
 
-def draw_detections(pixels: np.ndarray, found: Sequence[Detection]) -> np.ndarray:
-    captions = [f"{d.label}{'' if d.track is None else f' #{d.track}'} {d.score:.2f}" for d in found]
-    return draw_boxes(pixels, [d.box for d in found], [d.label for d in found], captions)
+def draw_detections(pixels: np.ndarray, found: Sequence[Detection], heading: str = "") -> np.ndarray:
+    """`heading` goes in the corner. Where captions compete for room, the surest detection keeps its own."""
+    rows = [
+        (d.box, d.label, f"{d.label}{'' if d.track is None else f' #{d.track}'} {d.score:.2f}")
+        for d in sorted(found, key=lambda detection: -detection.score)
+    ]
+    if heading:
+        rows.insert(0, ((0, 0, 0, 0), heading, heading))
+    boxes, labels, captions = zip(*rows, strict=True) if rows else ((), (), ())
+    return draw_boxes(pixels, boxes, labels, captions)
 
 
 def png(pixels: np.ndarray) -> bytes:

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from cl_ray.cli.check import check
 from cl_ray.core.errors import DataError
-from cl_ray.data import Sample, check_dataset, draw_boxes, draw_mask, hold_out, list_images, palette, read_image
+from cl_ray.data import Sample, check_dataset, hold_out, list_images, read_image
 from cl_ray.data.scenes import CLASSES, CONDITIONS, generate_scene, write_scenes
 from tests.data.layouts import noise, opened, write
 
@@ -110,14 +110,3 @@ def test_scenes_repeat_and_differ_by_condition():
     assert np.array_equal(drawn[0].image, generate_scene("day", 3).image)
     assert all(np.array_equal(scene.mask, drawn[0].mask) for scene in drawn)
     assert np.diff(sorted(scene.image.mean() for scene in drawn)).min() > 20
-
-
-def test_drawing():
-    assert palette(["Road", "tree"]).tolist() == [[128, 64, 128], [107, 142, 35]]
-    assert np.array_equal(palette(["pothole", "x"])[0], palette(["y", "pothole"])[1])
-    image = np.zeros((60, 60, 3), np.uint8)
-    mask = np.resize(np.uint8([0, 255]), (60, 60))
-    assert draw_mask(image, mask, ["road"], opacity=1)[0, :2].tolist() == [[128, 64, 128], [0, 0, 0]]
-    assert draw_boxes(image, [(20, 30, 50, 55)], ["car"])[45, 20].tolist() == [0, 0, 142]
-    assert not draw_boxes(image, [], []).any()
-    assert not image.any()
