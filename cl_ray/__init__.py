@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 # By default torch's idle threads spin for milliseconds, which slows jobs that share cores many times over.
 os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+# ONNX Runtime reports usage unless this is set before it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _PUBLIC = {
     "load": "inference.model:Model",

@@ -8,8 +8,18 @@ import cl_ray  # noqa: F401 - sets how threads wait, before any test imports tor
 
 pytest_plugins = ["tests.s3", "tests.stores"]
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# Tracing takes seconds for each network, so only the tests that are about it ask for a compiled back end.
+os.environ["CL_RAY_BACKEND"] = "torch"
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps the tests, and the processes that they start, out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CL_RAY_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 @pytest.fixture(scope="session")

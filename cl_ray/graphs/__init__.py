@@ -1,1 +1,1 @@
-"""Networks as ONNX graphs."""
+"""Networks as ONNX graphs, for exports and for the compiled back ends."""

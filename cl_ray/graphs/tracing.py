@@ -1,9 +1,12 @@
-"""Writing one ONNX graph, and checking it at an image size other than the one it was traced at."""
+"""Tracing a network into an ONNX graph, which is checked at an image size other than the one it was traced at."""
 
+import io
+import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import cv2
 import numpy as np
@@ -12,11 +15,16 @@ from torch import Tensor, nn
 
 from cl_ray.core.errors import ClRayError
 from cl_ray.core.resizing import round_up
+from cl_ray.graphs.runtimes import OnnxRuntime
+from cl_ray.graphs.traced import Fp32, GraphError, Traced, first_line
 
 OPSET = 18
 Size = tuple[int, int]
 Axes = Mapping[str, Sequence[str | None]]
 """For each output, the names of its leading axes. None marks one of fixed length."""
+Shapes = Mapping[str, Callable[[Size], Sequence[int]]]
+"""For each float input, its shape at an image's width and height."""
+_exporter = threading.Lock()  # It keeps its state in globals.
 
 
 def free_sizes(stride: int = 1) -> tuple[Size, Size]:
@@ -26,66 +34,118 @@ def free_sizes(stride: int = 1) -> tuple[Size, Size]:
 
 
 def as_batch(image: Tensor) -> Tensor:
-    """Every graph takes one RGB image, uint8 (H, W, 3). Networks take (1, 3, H, W)."""
+    """A graph's image is RGB, uint8 (H, W, 3). Networks take (1, 3, H, W)."""
     return image[None].permute(0, 3, 1, 2)
+
+
+class Destination(Protocol):
+    def holds(self, file: str) -> bool: ...
+
+    def keep(self, file: str, traced: Traced) -> None:
+        """Raises if the graph does not answer as torch did."""
 
 
 @dataclass(frozen=True)
 class GraphFolder:
-    root: Path
+    """Where a kind of expert writes its graphs: an export, or the cache of a compiled back end.
+
+    A file whose name holds a digest, of twelve digits or more, is shared by all the experts that write it. So that
+    name must cover all that decides the graph.
+    """
+
+    destination: Destination
 
     def write(
-        self, file: str, graph: nn.Module, sizes: Sequence[Size], outputs: Axes, *, with_mask_size: bool = False
+        self,
+        file: str,
+        graph: nn.Module | Callable[[], nn.Module],
+        sizes: Sequence[Size],
+        outputs: Axes,
+        *,
+        with_image: bool = True,
+        inputs: Shapes | None = None,
+        with_mask_size: bool = False,
+        fp32: Fp32 = "all",
     ) -> str:
-        """Gives `file`. Given a single size, the graph takes that size alone. A file is written only once."""
-        if not (self.root / file).exists():
-            _trace(graph, self.root / file, sizes, outputs, with_mask_size)
+        """Trace a graph, unless the folder holds it already.
+
+        Args:
+            file: Its name.
+            graph: A module in fp32, or a function that builds one if it is needed. It takes `image`, then `inputs`,
+                and then `mask_size`.
+            sizes: Of the image: one to trace at, and another to check at. Given one, the graph takes that size alone.
+            outputs: Their names, and their axes.
+            with_image: Whether it takes `image`.
+            inputs: Further inputs, such as a backbone's features.
+            with_mask_size: Whether it takes `mask_size`, an int64 width and height.
+            fp32: The layers that no back end may run in bf16 or int8.
+
+        Returns:
+            `file`.
+        """
+        if self.destination.holds(file):
+            return file
+        module = graph if isinstance(graph, nn.Module) else graph()
+        examples = [_example(size, with_image, inputs or {}, with_mask_size) for size in sizes]
+        try:
+            self.destination.keep(file, _trace(module, examples, outputs, fp32))
+        except (ClRayError, OSError, MemoryError):
+            raise
+        except Exception as error:  # Neither the tracer's errors nor the runtimes' share a base class.
+            message = f"{Path(file).name} cannot be written as an ONNX graph for any frame size: {first_line(error)}"
+            raise GraphError(message) from error
         return file
 
 
-def _trace(graph: nn.Module, path: Path, sizes: Sequence[Size], outputs: Axes, with_mask_size: bool) -> None:
-    examples = [_inputs(size, with_mask_size) for size in sizes]
-    axes = {**outputs, "image": ("height", "width") if len(sizes) > 1 else ()}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        torch._C._jit_set_onnx_log_enabled(False)  # On failure, it would print the whole graph among our results.
-        with warnings.catch_warnings(), torch.no_grad():
-            # The tracer warns of every size that it might have frozen. The check below finds those that it has.
-            warnings.simplefilter("ignore")
-            torch.onnx.export(
-                graph.eval().cpu(),
-                tuple(examples[0].values()),
-                path,
-                input_names=list(examples[0]),
-                output_names=list(outputs),
-                dynamic_axes={name: {i: axis for i, axis in enumerate(each) if axis} for name, each in axes.items()},
-                opset_version=OPSET,
-                dynamo=False,  # torch.export cannot follow Faster R-CNN, and takes many times as long on the rest.
-            )
-            _check(graph, path, examples[-1])
-    except Exception as error:  # Neither the tracer's errors nor ONNX Runtime's share a base class.
-        cause = str(error).strip().partition("\n")[0].partition(". Please")[0]
-        raise ClRayError(f"{path.name} cannot be written as an ONNX graph for any frame size: {cause:.300}") from error
+@dataclass(frozen=True)
+class OnnxFiles:
+    root: Path
+
+    def holds(self, file: str) -> bool:
+        return (self.root / file).exists()
+
+    def keep(self, file: str, traced: Traced) -> None:
+        OnnxRuntime(threads=torch.get_num_threads()).compile(traced)
+        (self.root / file).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / file).write_bytes(traced.onnx)
 
 
-def _inputs(size: Size, with_mask_size: bool) -> dict[str, Tensor]:
-    blotches = cv2.resize(np.random.default_rng(0).integers(256, size=(12, 12, 3), dtype=np.uint8), size)
-    return {"image": torch.from_numpy(blotches)} | ({"mask_size": torch.tensor(size) + 3} if with_mask_size else {})
+def _example(size: Size, with_image: bool, shapes: Shapes, with_mask_size: bool) -> dict[str, np.ndarray]:
+    rng = np.random.default_rng(0)
+    example = {"image": cv2.resize(rng.integers(256, size=(12, 12, 3), dtype=np.uint8), size)} if with_image else {}
+    example |= {name: rng.standard_normal(shape(size), np.float32) for name, shape in shapes.items()}
+    return example | ({"mask_size": np.array(size, np.int64) + 3} if with_mask_size else {})
 
 
-def _check(graph: nn.Module, path: Path, inputs: dict[str, Tensor]) -> None:
-    import onnxruntime
+def _trace(graph: nn.Module, examples: Sequence[dict[str, np.ndarray]], outputs: Axes, fp32: Fp32) -> Traced:
+    first, last = examples[0], examples[-1]
+    axes = {**outputs, **{name: _free_axes(name, first[name].shape, last[name].shape) for name in first}}
+    torch._C._jit_set_onnx_log_enabled(False)  # On failure, it would print the whole graph among our results.
+    with _exporter, warnings.catch_warnings(), torch.inference_mode(False), torch.no_grad():
+        # The tracer warns of every size that it might have frozen. The check at another size finds those that it has.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            graph.eval().cpu(),
+            tuple(map(torch.tensor, first.values())),
+            written := io.BytesIO(),  # type: ignore[arg-type]
+            input_names=list(first),
+            output_names=list(outputs),
+            dynamic_axes={name: {i: axis for i, axis in enumerate(each) if axis} for name, each in axes.items()},
+            opset_version=OPSET,
+            dynamo=False,  # torch.export cannot follow Faster R-CNN, and takes many times as long on the rest.
+        )
+        answers = graph(*map(torch.tensor, last.values()))
+    arrays = [tensor.numpy() for tensor in ([answers] if isinstance(answers, Tensor) else answers)]
+    onnx = written.getvalue()
+    return Traced(onnx, fp32, last, dict(zip(outputs, arrays, strict=True)), _selects_rows(onnx))
 
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    answers = session.run(None, {name: tensor.numpy() for name, tensor in inputs.items()})
-    expected = graph(*inputs.values())
-    for answer, tensor in zip(answers, [expected] if isinstance(expected, Tensor) else expected, strict=True):
-        if answer.shape[1:] != tensor.shape[1:]:
-            raise ValueError(f"an output has the shape {answer.shape}, not {tuple(tensor.shape)}")
-        # By quantiles, because rounding may reorder, add or drop a detection whose score nearly ties.
-        if tensor.is_floating_point() and answer.size and tensor.numel():
-            theirs, ours = (np.quantile(values, np.linspace(0.05, 0.95, 19)) for values in (answer, tensor.numpy()))
-            if np.abs(theirs - ours).max() > 0.05 * np.ptp(ours) + 1e-3 * np.abs(ours).max():
-                raise ValueError("ONNX Runtime's answer differs from torch's")
+
+def _free_axes(name: str, first: Sequence[int], last: Sequence[int]) -> list[str | None]:
+    names = ("height", "width", "") if name == "image" else [f"{name}_{axis}" for axis in range(len(first))]
+    return [axis if one != other else None for axis, one, other in zip(names, first, last, strict=True)]
+
+
+def _selects_rows(model: bytes) -> bool:
+    import onnx
+
+    return any(node.op_type in ("NonZero", "NonMaxSuppression") for node in onnx.load_from_string(model).graph.node)

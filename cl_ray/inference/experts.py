@@ -1,14 +1,78 @@
-"""Opening a domain's expert to predict with."""
+"""Opening a domain's expert to predict with: as compiled graphs, or on torch."""
 
+import functools
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from cl_ray.core.hardware import Hardware
-from cl_ray.models.base import Expert
-from cl_ray.models.kinds import added_to, load_expert
-from cl_ray.store import Objects, Version
+import numpy as np
+
+from cl_ray.core import boxes
+from cl_ray.core.hardware import CPU, Hardware
+from cl_ray.core.results import Answer
+from cl_ray.graphs.compiled import Compiled, compile_graphs
+from cl_ray.graphs.runtimes import Runtime
+from cl_ray.inference.runner.experts import answer
+from cl_ray.models.base import Expert, Json
+from cl_ray.models.kinds import added_to, kind_of, load_expert
+from cl_ray.store import Network, Objects, Version
+from cl_ray.store.records import digest_of
+
+if TYPE_CHECKING:
+    from cl_ray.graphs.tracing import GraphFolder
+
+BOX_LIMITS = {
+    "confidence": boxes.CONFIDENCE,
+    "nms_iou": boxes.NMS_IOU,
+    "most_candidates": boxes.MOST_CANDIDATES,
+    "most_detections": boxes.MOST_DETECTIONS,
+}
 
 
-def open_expert(domain: Version, classes: Sequence[Version], objects: Objects, hardware: Hardware) -> Expert:
-    """The domain's expert, with those of the store's new `classes` that join it."""
+class CompiledExpert:
+    """An export's runner, over graphs from the cache."""
+
+    def __init__(self, compiled: Compiled) -> None:
+        self.compiled, self.classes = compiled, tuple(compiled.description["classes"])
+
+    def predict(self, frames: Sequence[np.ndarray], confidence: float | None = None) -> list[Answer]:
+        return [answer(self.compiled.run, self.compiled.description, BOX_LIMITS, frame, confidence) for frame in frames]
+
+
+def open_expert(
+    domain: Version, classes: Sequence[Version], objects: Objects, hardware: Hardware, runtime: Runtime | None = None
+) -> Expert:
+    """The domain's expert, with those of the store's new `classes` that join it. Without a `runtime`, on torch."""
     network = domain.networks[0]
-    return load_expert(network, objects, hardware, added_to(network, classes))
+    added = added_to(network, classes)
+    key = digest_of([each.model_dump(mode="json") for each in (network, *added)])
+    compiled = compile_graphs(key, lambda graphs: write_expert(network, classes, objects, graphs, "expert"), runtime)
+    if compiled is None:
+        return load_expert(network, objects, hardware, added)
+    for each in (network, *added):
+        _verify(each, objects)
+    return CompiledExpert(compiled)
+
+
+def write_expert(
+    network: Network, classes: Sequence[Version], objects: Objects, graphs: "GraphFolder", name: str
+) -> Json:
+    """Write an expert's graphs, and say how the runner uses them."""
+    kind, added = kind_of(network), added_to(network, classes)
+    expert = load_expert(network, objects, CPU.in_fp32(), added)
+    if added and kind.new_classes:
+        return {"classes": expert.classes, **kind.new_classes.export(expert, kind, graphs, name)}
+    return {"classes": expert.classes, **kind.export(expert, graphs, name)}
+
+
+def _verify(network: Network, objects: Objects) -> None:
+    """Cached graphs need no weights, but a damaged store must not look whole on one machine and fail on the next."""
+    shared = network.base.tensor_files if network.base else set()
+    for digest in network.tensor_files - shared:
+        objects.get(digest)
+    for digest in shared:
+        _verify_once(objects.folder, digest)
+
+
+@functools.cache
+def _verify_once(folder: str, digest: str) -> None:
+    Objects(folder).get(digest)

@@ -8,10 +8,12 @@ import numpy as np
 
 from cl_ray.core.errors import ClRayError, choices
 from cl_ray.core.hardware import Hardware, Precision
-from cl_ray.core.results import Answer, Prediction, Route
+from cl_ray.core.results import Prediction, Route
 from cl_ray.data import ImageSource, read_image
+from cl_ray.graphs.runtimes import Backend, choose_runtime
 from cl_ray.inference.experts import open_expert
 from cl_ray.inference.routing import Cameras, Routing
+from cl_ray.inference.runner.experts import prediction
 from cl_ray.models.base import Expert, in_groups
 from cl_ray.store import Store, StoreLocation
 from cl_ray.store.records import router_parts
@@ -27,6 +29,8 @@ class Model:
         precision: "auto" is bf16 where the hardware has it, and "fp32" turns that off.
         device: Such as "cpu" or "cuda:1". Default: a GPU if there is one.
         staged: A domain or class whose staged version answers, as it would after `promote`.
+        backend: "auto" is compiled graphs on a CPU, and torch on a GPU. Or "torch", "openvino", "onnxruntime" or
+            "onnxruntime-int8".
 
     Example:
         >>> model = cl_ray.load("runs/roads")
@@ -41,18 +45,21 @@ class Model:
         *,
         device: str | None = None,
         staged: str | None = None,
+        backend: Backend = "auto",
     ) -> None:
         if precision not in ("auto", "fp32"):
             raise ClRayError(f"precision is auto or fp32, not {precision!r}.")
         self.store = Store(store)
         self.hardware = Hardware(device, precision) if device else Hardware.detect(precision)
+        self.runtime = choose_runtime(self.hardware, backend)
         self.manifest = self.store.manifest()
         if staged is not None:
             self.manifest = self.store.as_if_promoted(self.manifest, staged)
         self.task = self.manifest.task
         self.domains = self.store.live(self.manifest, "domain")
         self.new_classes = self.store.live(self.manifest, "class")
-        self.routing = Routing(self.manifest.router, self.store.objects, router_parts(self.domains), self.hardware)
+        parts = router_parts(self.domains)
+        self.routing = Routing(self.manifest.router, self.store.objects, parts, self.hardware, self.runtime)
         self._cameras = Cameras()
         self._experts: dict[str, Expert] = {}
         self._loading = threading.Lock()
@@ -63,7 +70,7 @@ class Model:
         with self._loading:
             if domain not in self._experts:
                 version, classes = self.domains[domain], list(self.new_classes.values())
-                self._experts[domain] = open_expert(version, classes, self.store.objects, self.hardware)
+                self._experts[domain] = open_expert(version, classes, self.store.objects, self.hardware, self.runtime)
         return self._experts[domain]
 
     @overload
@@ -152,10 +159,3 @@ class Model:
             return [prediction(route, version, expert.classes, a) for (_, route), a in zip(group, answers, strict=True)]
 
         return in_groups(list(zip(frames, routes, strict=True)), lambda pair: pair[1].domain, run)
-
-
-def prediction(route: Route, version: str, classes: tuple[str, ...], answer: Answer) -> Prediction:
-    mask, detections = (answer, None) if isinstance(answer, np.ndarray) else (None, answer)
-    return Prediction(
-        route.domain, route.unknown, route.scores, version=version, classes=classes, mask=mask, detections=detections
-    )

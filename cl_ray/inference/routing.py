@@ -11,6 +11,7 @@ import numpy as np
 from cl_ray.core.errors import StoreError
 from cl_ray.core.hardware import Hardware
 from cl_ray.core.results import Route
+from cl_ray.graphs.runtimes import Runtime
 from cl_ray.models.routers import load_router
 from cl_ray.store import Objects, RouterRecord
 
@@ -19,7 +20,12 @@ class Routing:
     """The router among some domains. A base adopted without frames answers when alone, and takes the unknown frames."""
 
     def __init__(
-        self, record: RouterRecord, objects: Objects, parts: Mapping[str, str | None], hardware: Hardware
+        self,
+        record: RouterRecord,
+        objects: Objects,
+        parts: Mapping[str, str | None],
+        hardware: Hardware,
+        runtime: Runtime | None = None,
     ) -> None:
         """`parts` holds the digest of each domain's router part."""
         if not parts:

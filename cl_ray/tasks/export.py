@@ -8,29 +8,22 @@ from importlib import resources
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from cl_ray.core import boxes
 from cl_ray.core.errors import ClRayError
-from cl_ray.graphs.tracing import GraphFolder, free_sizes
+from cl_ray.graphs.tracing import GraphFolder, OnnxFiles, free_sizes
+from cl_ray.inference.experts import BOX_LIMITS, write_expert
 from cl_ray.inference.model import Model
 from cl_ray.inference.runner.model import FORMAT, INDEX
 from cl_ray.io import files
 from cl_ray.io.writing import discard, require_folder, write
 from cl_ray.models.base import Json
-from cl_ray.models.kinds import added_to, kind_of
 from cl_ray.store import StoreLocation
 from cl_ray.store.objects import checksum
 
 RUNNER = (
-    *(f"inference/runner/{name}.py" for name in ("__init__", "__main__", "model", "detection")),
+    *(f"inference/runner/{name}.py" for name in ("__init__", "__main__", "model", "experts", "detection")),
     *(f"models/yolo/specialists/{name}.py" for name in ("arbitration", "verdict")),
     *(f"core/{name}.py" for name in ("boxes", "resizing", "results")),
 )
-BOX_LIMITS = {
-    "confidence": boxes.CONFIDENCE,
-    "nms_iou": boxes.NMS_IOU,
-    "most_candidates": boxes.MOST_CANDIDATES,
-    "most_detections": boxes.MOST_DETECTIONS,
-}
 
 
 def export(store: StoreLocation, out: str | os.PathLike[str]) -> dict[str, Any]:
@@ -47,7 +40,7 @@ def export(store: StoreLocation, out: str | os.PathLike[str]) -> dict[str, Any]:
         >>> list(cl_ray.export("runs/roads", "export")["domains"])
         ['day', 'night']
     """
-    model, out = Model(store, "fp32", device="cpu"), files.locate(out)
+    model, out = Model(store, "fp32", device="cpu", backend="torch"), files.locate(out)
     earlier = _earlier_files(out)
     with tempfile.TemporaryDirectory(prefix="cl-ray-export-") as scratch:
         index = _build(model, Path(scratch))
@@ -57,7 +50,7 @@ def export(store: StoreLocation, out: str | os.PathLike[str]) -> dict[str, Any]:
 
 def _build(model: Model, folder: Path) -> dict[str, Any]:
     _copy_runner(folder / "runner")
-    graphs = GraphFolder(folder)
+    graphs = GraphFolder(OnnxFiles(folder))
     index = {
         "format": FORMAT,
         "task": model.task,
@@ -82,13 +75,8 @@ def _write_router(model: Model, graphs: GraphFolder) -> Json | None:
 
 
 def _write_expert(model: Model, domain: str, graphs: GraphFolder) -> Json:
-    expert, version = model.expert(domain), model.domains[domain]
-    kind = kind_of(version.networks[0])
-    if kind.new_classes and added_to(version.networks[0], list(model.new_classes.values())):
-        described = kind.new_classes.export(expert, kind, graphs, domain)
-    else:
-        described = kind.export(expert, graphs, domain)
-    return {"version": version.id, "classes": expert.classes, **described}
+    version, classes = model.domains[domain], list(model.new_classes.values())
+    return {"version": version.id, **write_expert(version.networks[0], classes, model.store.objects, graphs, domain)}
 
 
 def _copy_runner(folder: Path) -> None:

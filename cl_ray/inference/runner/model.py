@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
-import onnxruntime
 
-from cl_ray.core.resizing import fit_size, fit_stride, resize
+from cl_ray.core.resizing import resize
 from cl_ray.core.results import Prediction, Route
-from cl_ray.inference.runner.detection import detect
+from cl_ray.inference.runner.experts import answer, prediction
 
 INDEX, FORMAT = "export.json", 1
 
@@ -26,7 +24,7 @@ class ExportedModel:
         if self.index["format"] != FORMAT:
             raise ValueError(f"{folder} has format {self.index['format']}. Use the runner that came with it.")
         self.domains: dict[str, Any] = self.index["domains"]
-        self._sessions: dict[str, onnxruntime.InferenceSession] = {}
+        self._sessions: dict[str, Any] = {}
 
     def route(self, frame: np.ndarray) -> Route:
         router, fallback = self.index["router"], self.index["fallback"]
@@ -44,24 +42,21 @@ class ExportedModel:
             raise ValueError(f"A frame is height x width x 3 uint8, not {frame.shape} {frame.dtype}.")
         route = self.route(frame) if domain is None else Route(domain)
         expert = self.domains[route.domain]
-        mask, detections = None, None
-        if self.index["task"] == "segmentation":
-            mask = self._segment(expert["segmenter"], frame)
-        else:
-            detections = detect(self.run, expert["detectors"], self.index["boxes"], frame, confidence)
-        classes, version = tuple(expert["classes"]), expert["version"]
-        return Prediction(**vars(route), version=version, classes=classes, mask=mask, detections=detections)
+        found = answer(self.run, expert, self.index.get("boxes", {}), frame, confidence)
+        return prediction(route, expert["version"], tuple(expert["classes"]), found)
 
-    def run(self, file: str, image: np.ndarray, **inputs: np.ndarray) -> list[np.ndarray]:
+    def run(self, file: str, image: np.ndarray | None = None, **inputs: np.ndarray) -> list[np.ndarray]:
         if file not in self._sessions:
-            self._sessions[file] = onnxruntime.InferenceSession(self.folder / file, providers=self.providers)
-        return self._sessions[file].run(None, {"image": np.ascontiguousarray(image), **inputs})
+            self._sessions[file] = self._open(file)
+        return self._sessions[file].run(
+            None, inputs | ({} if image is None else {"image": np.ascontiguousarray(image)})
+        )
 
-    def _segment(self, segmenter: dict[str, Any], frame: np.ndarray) -> np.ndarray:
-        size = frame.shape[1], frame.shape[0]
-        if segmenter["long_side"] is None:
-            return self.run(segmenter["file"], frame)[0]
-        image = resize(frame, fit_stride(size, segmenter["long_side"], segmenter["stride"]))
-        mask_size = fit_size(size, min(max(size), segmenter["largest_mask"]))
-        mask, _ = self.run(segmenter["file"], image, mask_size=np.array(mask_size, np.int64))
-        return cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
+    def _open(self, file: str) -> Any:
+        # ONNX Runtime reports usage unless this is set before it is imported.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # Or its threads slow the next graph's.
+        return onnxruntime.InferenceSession(self.folder / file, options, providers=self.providers)
