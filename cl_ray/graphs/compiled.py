@@ -106,7 +106,7 @@ class _Entries:
         key = self._graph_key(file)
         if (graph := _open.get((self.runtime, key))) is None and (entry := _read(key)):
             header, contents = entry
-            stages = [Stage(*stage, content) for stage, content in zip(header["stages"], contents, strict=True)]
+            stages = [Stage(**stage, content=each) for stage, each in zip(header["stages"], contents, strict=True)]
             graph = CompiledGraph(self.runtime, stages, header["outputs"])
         if graph is not None:
             self.graphs[file] = _open[self.runtime, key] = graph
@@ -115,8 +115,8 @@ class _Entries:
     def keep(self, file: str, traced: Traced) -> None:
         key = self._graph_key(file)
         stages, graph = self.runtime.compile(traced)
-        header = {"outputs": graph.outputs, "stages": [(stage.precision, stage.outputs) for stage in stages]}
-        _write(key, header, [stage.content for stage in stages])
+        described = [{"precision": stage.precision, "outputs": stage.outputs} for stage in stages]
+        _write(key, {"outputs": graph.outputs, "stages": described}, [stage.content for stage in stages])
         self.graphs[file] = _open[self.runtime, key] = graph
 
     def _index_key(self) -> str:

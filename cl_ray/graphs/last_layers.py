@@ -13,7 +13,7 @@ def split_openvino(model: Any) -> tuple[Any, list[str], Any]:
     from openvino import Model, opset13
 
     nodes = model.get_ordered_ops()
-    varying, layers = set(), set()
+    varying, layers = set[str](), set[str]()
     for node in nodes:
         if node.get_type_name() == "Parameter" or varying.intersection(_sources(node)):
             varying.add(node.name)
@@ -34,7 +34,7 @@ def split_openvino(model: Any) -> tuple[Any, list[str], Any]:
                 if source not in crossing:
                     crossing[source] = opset13.parameter(source.partial_shape, source.element_type)
                 port.replace_source_output(crossing[source].output(0))
-    between = {}
+    between: dict[str, Any] = {}
     for source, parameter in crossing.items():
         if source.node.get_type_name() == "Parameter":
             parameter.output(0).set_names(source.get_names())

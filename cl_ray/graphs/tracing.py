@@ -120,8 +120,9 @@ def _example(size: Size, with_image: bool, shapes: Shapes, with_mask_size: bool)
 def _trace(graph: nn.Module, examples: Sequence[dict[str, np.ndarray]], outputs: Axes, fp32: Fp32) -> Traced:
     first, last = examples[0], examples[-1]
     axes = {**outputs, **{name: _free_axes(name, first[name].shape, last[name].shape) for name in first}}
-    torch._C._jit_set_onnx_log_enabled(False)  # On failure, it would print the whole graph among our results.
-    with _exporter, warnings.catch_warnings(), torch.inference_mode(False), torch.no_grad():
+    # The exporter turns its log on as it starts, and on failure would print the whole graph among our results.
+    quiet = graph.register_forward_pre_hook(lambda *_: torch._C._jit_set_onnx_log_enabled(False))
+    with _exporter, quiet, warnings.catch_warnings(), torch.inference_mode(False), torch.no_grad():
         # The tracer warns of every size that it might have frozen. The check at another size finds those that it has.
         warnings.simplefilter("ignore")
         torch.onnx.export(
