@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from cl_ray.distributed.predict import predict as predict
     from cl_ray.inference.model import Model
     from cl_ray.serving.command import serve as serve
-    from cl_ray.tasks.evaluate import evaluate as evaluate
+    from cl_ray.tasks.evaluate.command import evaluate as evaluate
     from cl_ray.tasks.export import export as export
     from cl_ray.tasks.sample import sample as sample
 
@@ -34,7 +34,7 @@ _PUBLIC = {
     "add_domain": "distributed.learning:add_domain",
     "add_class": "distributed.learning:add_class",
     "tune": "distributed.experiments:tune",
-    "evaluate": "tasks.evaluate:evaluate",
+    "evaluate": "tasks.evaluate.command:evaluate",
     "compare": "distributed.experiments:compare",
     "predict": "distributed.predict:predict",
     "sample": "tasks.sample:sample",

@@ -7,3 +7,8 @@ HEADLINE = {"segmentation": "miou", "detection": "map"}
 
 def headline(scores: dict[str, Any]) -> float | None:
     return scores.get("miou", scores.get("map"))
+
+
+def per_class(scores: dict[str, Any]) -> dict[str, float]:
+    """IoU or AP. Their mean is the headline."""
+    return scores["iou" if "iou" in scores else "ap"]

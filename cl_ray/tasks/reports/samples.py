@@ -17,7 +17,7 @@ from cl_ray.data import draw_boxes, draw_mask, palette
 from cl_ray.data.examples import Split
 from cl_ray.metrics.frames import score_frame
 
-LONG_SIDE = 400
+LONG_SIDE = 560
 
 
 def choose_frames(quality: Sequence[float]) -> dict[int, str]:
@@ -38,26 +38,29 @@ def picture(
 
 
 def sample(split: Split, index: int, why: str, pictures: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
-    """A frame with its truth, and each method's picture of it."""
-    frame, truth, legend = split.image(index), split.truth(index), {}
+    """A frame with its truth, and each method's picture of it. Masks hide a frame, so it is shown plain too."""
+    frame, truth, legend, plain = split.image(index), split.truth(index), {}, None
     if isinstance(truth, np.ndarray):
-        drawn = _draw(frame, split.classes, mask=truth)
+        plain, drawn = _draw(frame, []), _draw(frame, split.classes, mask=truth)
         colours = zip(split.classes, palette(split.classes), strict=True)
         legend = {name: f"#{colour.tobytes().hex()}" for name, colour in colours}
     else:
         drawn = _draw(frame, [split.classes[label] for label in truth.labels], boxes=truth.xyxy)
     name = posixpath.basename(redact(str(split.examples[index].image)))
-    plain = _draw(frame, [])
     return {"why": why, "file": name, "frame": plain, "truth": drawn, "pictures": pictures, "legend": legend}
 
 
 def _draw(frame: np.ndarray, names: Sequence[str], mask: np.ndarray | None = None, boxes: Any = ()) -> str:
-    """A data URI. `names` are the mask's classes, or the boxes' labels."""
+    """`names` are the mask's classes, or the boxes' labels."""
     size = fit_size(frame.shape[1::-1], LONG_SIDE)
     image = resize(frame, size)
     if mask is None:
         image = draw_boxes(image, np.asarray(boxes, float) * size[0] / frame.shape[1], names)
     else:
         image = draw_mask(image, cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT), names, 0.7)
+    return data_uri(image)
+
+
+def data_uri(image: np.ndarray) -> str:
     Image.fromarray(image).save(buffer := io.BytesIO(), "JPEG", quality=80)
     return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

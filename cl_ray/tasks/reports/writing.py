@@ -28,12 +28,16 @@ def write_report(folder: str, report: dict[str, Any], samples: Samples) -> None:
 
 
 def write_page(location: str, report: dict[str, Any], samples: Samples) -> None:
+    defaults: dict[str, Any] = {"titles": report["methods"], "notes": [], "comparison": None}
+    charts = step_charts(report["tables"])
+    write_html(location, "page.html", defaults | report | {"samples": samples, "charts": charts, "colours": COLOURS})
+
+
+def write_html(location: str, template: str, context: dict[str, Any]) -> None:
     templates = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    charts = step_charts(report["tables"])
-    page = templates.get_template("page.html").render(**report, samples=samples, charts=charts, colours=COLOURS)
-    write(location, page.encode())
+    write(location, templates.get_template(template).render(context).encode(errors="replace"))
 
 
 def _parquet(rows: list[dict[str, Any]]) -> bytes:
