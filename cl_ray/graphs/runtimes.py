@@ -91,15 +91,15 @@ class OpenVino(Runtime):
 
     @staticmethod
     def capabilities() -> list[str]:
-        return _openvino_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        return openvino_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
     def identity(self) -> list[str]:
-        core = _openvino_core()
+        core = openvino_core()
         device = core.get_property("CPU", "FULL_DEVICE_NAME")
         return [self.name, core.get_versions("CPU")["CPU"].build_number, device, *self.capabilities(), self.precision]
 
     def stages(self, traced: Traced, precision: str) -> list[Stage]:
-        core, outputs = _openvino_core(), list(traced.expected)
+        core, outputs = openvino_core(), list(traced.expected)
         model = core.read_model(traced.onnx)
         parts = [(precision, outputs, model)]
         if precision != "fp32" and traced.fp32 == "last":
@@ -114,7 +114,7 @@ class OpenVino(Runtime):
         return stages
 
     def open(self, stage: Stage) -> Callable[[Arrays], Sequence[np.ndarray]]:
-        model = _openvino_core().import_model(io.BytesIO(stage.content), "CPU", self._settings(stage.precision))
+        model = openvino_core().import_model(io.BytesIO(stage.content), "CPU", self._settings(stage.precision))
         ports = [port.get_names() for port in model.inputs]
 
         def run(values: Arrays) -> Sequence[np.ndarray]:
@@ -197,7 +197,7 @@ def _require(package: str) -> None:
 
 
 @functools.cache
-def _openvino_core() -> Any:
+def openvino_core() -> Any:
     # Importing OpenVINO reports usage, unless the package that sends the reports cannot be imported.
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
     import openvino
