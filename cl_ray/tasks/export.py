@@ -12,7 +12,7 @@ from cl_ray.core.errors import ClRayError
 from cl_ray.graphs.tracing import GraphFolder, OnnxFiles, free_sizes
 from cl_ray.inference.experts import BOX_LIMITS, write_expert
 from cl_ray.inference.model import Model
-from cl_ray.inference.runner.model import FORMAT, INDEX
+from cl_ray.inference.runner.model import FORMAT, INDEX, UNFINISHED
 from cl_ray.io import files
 from cl_ray.io.writing import discard, require_folder, write
 from cl_ray.models.base import Json
@@ -87,30 +87,42 @@ def _copy_runner(folder: Path) -> None:
         (folder / PurePosixPath(module).name).write_text(re.sub(r"from cl_ray(\.\w+)*\.", "from .", source), "utf-8")
 
 
-def _earlier_files(out: str) -> dict[str, str]:
-    """The checksums of the export that is in `out`, if there is one."""
+def _earlier_files(out: str) -> dict[str, set[str]]:
+    """For each file of the export that is in `out`, the checksums that it may have. An unfinished one has several."""
     require_folder(out)
     if not files.exists(location := f"{out}/{INDEX}"):
         return {}
     try:
         listed = json.loads(files.read_bytes(location))["files"]
-        return {name: digest for name, digest in listed.items() if ".." not in PurePosixPath(name).parts}
+        return {
+            name: {digests} if isinstance(digests, str) else set(digests)
+            for name, digests in listed.items()
+            if ".." not in PurePosixPath(name).parts
+        }
     except (ValueError, KeyError, TypeError, AttributeError):
         raise ClRayError(f"{location} is not from `cl-ray export`. Choose another --out.") from None
 
 
-def _install(scratch: Path, index: dict[str, Any], out: str, earlier: dict[str, str]) -> None:
-    """Only files that are as an export wrote them are ever replaced or deleted."""
+def _install(scratch: Path, index: dict[str, Any], out: str, earlier: dict[str, set[str]]) -> None:
+    """Only files that are as an export wrote them are ever replaced or deleted.
+
+    Meanwhile the index says that the export is unfinished. Every runner refuses that, and the next export resumes it.
+    """
     new = index["files"]
-    present = {
-        name: checksum(files.read_bytes(f"{out}/{name}")) for name in new | earlier if files.exists(f"{out}/{name}")
-    }
+    ours = earlier | {name: earlier.get(name, set()) | {digest} for name, digest in new.items()}
+    present = {name: checksum(files.read_bytes(f"{out}/{name}")) for name in ours if files.exists(f"{out}/{name}")}
     for name in sorted(new.keys() & present):
-        if present[name] not in (new[name], earlier.get(name)):
+        if present[name] not in ours[name]:
             raise ClRayError(f"{out}/{name} is not as `cl-ray export` wrote it. Move it, or choose another --out.")
-    for name in new:
-        write(f"{out}/{name}", (scratch / name).read_bytes())
-    write(f"{out}/{INDEX}", json.dumps(index, indent=1, ensure_ascii=False).encode())
+    _write_index(out, {"format": UNFINISHED, "files": {name: sorted(digests) for name, digests in ours.items()}})
+    for name, digest in new.items():
+        if present.get(name) != digest:
+            write(f"{out}/{name}", (scratch / name).read_bytes())
     for name in present.keys() - new.keys():
-        if present[name] == earlier[name]:
+        if present[name] in ours[name]:
             discard(f"{out}/{name}")
+    _write_index(out, index)
+
+
+def _write_index(out: str, index: dict[str, Any]) -> None:
+    write(f"{out}/{INDEX}", json.dumps(index, indent=1, ensure_ascii=False).encode())

@@ -1,6 +1,8 @@
 """An export, run where torch cannot be imported, against the store that it came from."""
 
+import itertools
 import json
+import shutil
 import subprocess
 import sys
 
@@ -17,12 +19,14 @@ from cl_ray.core.hardware import CPU
 from cl_ray.core.resizing import resize
 from cl_ray.core.tensors import to_batch
 from cl_ray.data import read_image
+from cl_ray.inference.runner.model import BrokenExport, ExportedModel
 from cl_ray.models.yolo.adoption import write_untrained
 from cl_ray.models.yolo.branch import Branch
 from cl_ray.models.yolo.specialists.arbitration import Arbitration, Likeness
 from cl_ray.models.yolo.specialists.second_look import Embedder
 from cl_ray.store import Store
 from cl_ray.store.changes import publish
+from cl_ray.tasks import export
 from tests.stores import QUICK, domains, learn_here
 
 WITHOUT_TORCH = """
@@ -184,3 +188,50 @@ def test_a_network_that_onnx_cannot_hold_is_refused_whole(tmp_path, scenes, capf
     with pytest.raises(cl_ray.ClRayError, match=r"day\.onnx cannot be written as an ONNX graph"):
         cl_ray.export(tmp_path / "store", tmp_path / "out")
     assert not (tmp_path / "out").exists() and not capfd.readouterr().out
+
+
+def test_an_export_cut_at_any_step_is_the_old_one_or_refused_and_can_be_run_again(tmp_path, store, scenes, monkeypatch):
+    frame, old, new = read_image(min((scenes / "day/images/val").iterdir())), tmp_path / "old", tmp_path / "new"
+    cl_ray.export(store, old)
+    opened = Store(store)
+    live = opened.live(manifest := opened.manifest(), "domain")
+    renamed = live["night"].networks[0].model_copy(update={"classes": live["day"].networks[0].classes[::-1]})
+    publish(opened, live["day"].model_copy(update={"networks": (renamed,)}), manifest.entries["day"])
+    cl_ray.remove(store, "night")
+    index = cl_ray.export(store, new)
+    monkeypatch.setattr(
+        export, "_build", lambda model, folder: shutil.copytree(new, folder, dirs_exist_ok=True) and index
+    )
+
+    def answer(folder):
+        prediction = ExportedModel(folder).predict(frame, domain="day")
+        return prediction.classes, prediction.mask.tobytes()
+
+    def cut(step, left):
+        def until_killed(*arguments):
+            if next(left) == 0:
+                raise KeyboardInterrupt
+            step(*arguments)
+
+        return until_killed
+
+    # The index, the router, the expert, the removal of night, and the index again.
+    for steps in range(5):
+        out, left = shutil.copytree(old, tmp_path / str(steps)), itertools.count(steps, -1)
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            for name in ("write", "discard"):
+                patch.setattr(export, name, cut(getattr(export, name), left))
+            cl_ray.export(store, out)
+        if steps == 0:
+            assert answer(out) == answer(old) != answer(new)
+        else:
+            with pytest.raises(BrokenExport, match="is unfinished"):
+                answer(out)
+        assert cl_ray.export(store, out) == index == ExportedModel(out).index
+        assert [path.name for path in (out / "experts").iterdir()] == ["day.onnx"]
+        assert (out / "experts/day.onnx").read_bytes() == (new / "experts/day.onnx").read_bytes()
+        shutil.rmtree(out)
+
+    shutil.copy(new / "experts/day.onnx", old / "experts")
+    with pytest.raises(BrokenExport, match=r"day\.onnx is missing, or does not match its checksum"):
+        answer(old)

@@ -2,12 +2,13 @@
 
 import argparse
 import json
+import sys
 from dataclasses import asdict
 from pathlib import Path
 
 import cv2
 
-from cl_ray.inference.runner.model import ExportedModel
+from cl_ray.inference.runner.model import BrokenExport, ExportedModel
 
 
 def main() -> None:
@@ -33,4 +34,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except BrokenExport as error:
+        sys.exit(f"Error: {error}")

@@ -1,5 +1,6 @@
 """The router and the experts of an export, behind one `predict`."""
 
+import hashlib
 import json
 import os
 from collections.abc import Sequence
@@ -13,16 +14,27 @@ from cl_ray.core.results import Prediction, Route
 from cl_ray.inference.runner.experts import answer, prediction
 
 INDEX, FORMAT = "export.json", 1
+UNFINISHED = "unfinished"
+"""The format, while an export is being written."""
+
+
+class BrokenExport(ValueError):
+    """The folder does not hold one whole export."""
 
 
 class ExportedModel:
-    """Each graph is read when it is first needed. `providers` are ONNX Runtime's."""
+    """Each graph is read, and its checksum verified, when it is first needed.
+
+    `providers` are ONNX Runtime's.
+    """
 
     def __init__(self, folder: str | os.PathLike[str], providers: Sequence[str] = ("CPUExecutionProvider",)) -> None:
         self.folder, self.providers = Path(folder), list(providers)
         self.index = json.loads((self.folder / INDEX).read_text("utf-8"))
+        if self.index["format"] == UNFINISHED:
+            raise BrokenExport(f"The export in {folder} is unfinished. Run `cl-ray export` again.")
         if self.index["format"] != FORMAT:
-            raise ValueError(f"{folder} has format {self.index['format']}. Use the runner that came with it.")
+            raise BrokenExport(f"{folder} has format {self.index['format']}. Use the runner that came with it.")
         self.domains: dict[str, Any] = self.index["domains"]
         self._sessions: dict[str, Any] = {}
 
@@ -53,10 +65,15 @@ class ExportedModel:
         )
 
     def _open(self, file: str) -> Any:
+        path = self.folder / file
+        if not path.is_file() or hashlib.sha256(graph := path.read_bytes()).hexdigest() != self.index["files"][file]:
+            raise BrokenExport(
+                f"{path} is missing, or does not match its checksum in {INDEX}. Export or copy it again."
+            )
         # ONNX Runtime reports usage unless this is set before it is imported.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
         options.add_session_config_entry("session.force_spinning_stop", "1")  # Or its threads slow the next graph's.
-        return onnxruntime.InferenceSession(self.folder / file, options, providers=self.providers)
+        return onnxruntime.InferenceSession(graph, options, providers=self.providers)
