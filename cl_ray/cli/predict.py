@@ -28,6 +28,12 @@ def predict(
     seconds: Seconds = None,
     domain: Annotated[str | None, typer.Option(help="Use this expert, and skip the router.")] = None,
     confidence: Annotated[float | None, typer.Option(help="Replaces the detectors' own thresholds.")] = None,
+    classes: Annotated[
+        list[str] | None,
+        typer.Option("--classes", "--class", metavar="NAMES", help="Keep only these boxes, as in car,bus."),
+    ] = None,
+    staged: Annotated[str | None, typer.Option(metavar="NAME", help="Answer as after `promote NAME`.")] = None,
+    backend: Annotated[str, typer.Option(help="auto, torch, openvino, onnxruntime or onnxruntime-int8.")] = "auto",
     precision: Annotated[str, typer.Option(help="auto or fp32.")] = "auto",
     address: Annotated[str | None, typer.Option(help="Run on this Ray cluster.")] = None,
     ray: Annotated[bool | None, typer.Option(help="Default: Ray for large inputs only.", show_default=False)] = None,
@@ -36,6 +42,8 @@ def predict(
     """Predict images, videos or a stream into a Parquet table. A rerun does only what is left."""
     options: dict[str, Any] = {"pictures": pictures, "video": video, "track": track, "tracker": tracker}
     options |= {"every": every, "seconds": seconds, "domain": domain, "confidence": confidence, "precision": precision}
+    names = [name.strip() for each in classes for name in each.split(",") if name.strip()] if classes else None
+    options |= {"classes": names, "staged": staged, "backend": backend}
     summary = cl_ray.predict(store, source, out=folder, coco=coco, address=address, ray=ray, **options)
     if summary.errors:
         err.print(f"{counted(summary.errors, 'file')} failed: see the error column. The first: {summary.first_error}")

@@ -12,6 +12,7 @@ from cl_ray.core.results import Prediction, Route
 from cl_ray.data import ImageSource, read_image
 from cl_ray.graphs.runtimes import Backend, choose_runtime
 from cl_ray.inference.experts import open_expert
+from cl_ray.inference.filtering import ClassFilter, labels_of
 from cl_ray.inference.routing import Cameras, Routing
 from cl_ray.inference.runner.experts import prediction
 from cl_ray.models.base import Expert, in_groups
@@ -104,6 +105,7 @@ class Model:
         domain: str | None = None,
         camera: str | None = None,
         confidence: float | None = None,
+        classes: str | Sequence[str] | None = None,
     ) -> list[Prediction]: ...
     @overload
     def predict(
@@ -113,6 +115,7 @@ class Model:
         domain: str | None = None,
         camera: str | None = None,
         confidence: float | None = None,
+        classes: str | Sequence[str] | None = None,
     ) -> Prediction: ...
     def predict(
         self,
@@ -121,6 +124,7 @@ class Model:
         domain: str | None = None,
         camera: str | None = None,
         confidence: float | None = None,
+        classes: str | Sequence[str] | None = None,
     ) -> Prediction | list[Prediction]:
         """Segment a frame, or detect the objects in it, with the expert that the router picks.
 
@@ -129,6 +133,7 @@ class Model:
             domain: Use this domain's expert, and skip the router.
             camera: An id for a stream of frames, which then keeps to one domain through a flicker.
             confidence: Replaces the thresholds: 0.25 for a base's classes, and the fitted one for each new class.
+            classes: Return only the detections of these classes.
 
         Returns:
             The domain, and a `mask` of indices into `classes` or a list of `detections`. A list gives a list.
@@ -138,13 +143,17 @@ class Model:
             ['car', 'ambulance']
         """
         if not isinstance(image, list | tuple):
-            return self.predict([image], domain=domain, camera=camera, confidence=confidence)[0]
+            return self.predict([image], domain=domain, camera=camera, confidence=confidence, classes=classes)[0]
+        wanted = None if classes is None else self.class_filter(classes)
         predictions = []
         for first in range(0, len(image), BATCH):
             frames = [read_image(one) for one in image[first : first + BATCH]]
             routes = self.route(frames, camera=camera) if domain is None else [Route(domain)] * len(frames)
             predictions += self.answer(frames, routes, confidence)
-        return predictions
+        return list(map(wanted, predictions)) if wanted else predictions
+
+    def class_filter(self, classes: str | Sequence[str]) -> ClassFilter:
+        return ClassFilter.of(classes, labels_of(self.domains.values(), self.new_classes.values()), self.task)
 
     def answer(
         self, frames: Sequence[np.ndarray], routes: Sequence[Route], confidence: float | None = None

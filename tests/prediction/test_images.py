@@ -11,9 +11,13 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 from pycocotools.coco import COCO
+from typer.testing import CliRunner
 
 import cl_ray
+from cl_ray.cli import app
 from cl_ray.core.errors import ClRayError
+from cl_ray.store import Store
+from cl_ray.store.changes import publish
 from cl_ray.tasks.predict import batch
 from cl_ray.tasks.predict.inputs import output_names
 from cl_ray.tasks.predict.pipeline import Pipeline
@@ -26,6 +30,7 @@ def assert_current(store, out):
     for row in rows(out):
         expected = model.predict(row["source"])
         assert (row["domain"], row["version"], row["unknown"]) == (expected.domain, expected.version, expected.unknown)
+        assert dict(row["distances"]) == expected.scores
         assert tuple(row["classes"]) == expected.classes
         assert np.array_equal(Image.open(row["mask"]), expected.mask)
 
@@ -123,6 +128,9 @@ def test_a_datasets_masks_are_not_overwritten(segmentation_store, scenes, tmp_pa
         ("missing", {}, "does not exist"),
         ("photos", {"domain": "nite"}, "no live domain named 'nite'"),
         ("photos", {"coco": True}, "--coco needs boxes"),
+        ("photos", {"classes": ["car"]}, "this is a segmentation store"),
+        ("photos", {"staged": "day"}, "no staged version of day"),
+        ("photos", {"backend": "tensorrt"}, "backend"),
         ("photos", {"track": True}, "--track needs boxes"),
         ("photos", {"confidence": 2}, "confidence: should be less"),
         ("photos", {"picture": True}, "Did you mean pictures"),
@@ -172,8 +180,39 @@ def test_boxes_in_parquet_and_coco(detection_store, box_scenes, out):
         assert [(d["label"], tuple(d["box"])) for d in row["detections"]] == [
             (d.label, d.box) for d in prediction.detections
         ]
-        assert coco.imgs[number]["file_name"] == row["source"]
+        assert coco.imgs[number]["file_name"] == Path(row["source"]).name
         for annotation, detection in zip(coco.imgToAnns[number], prediction.detections, strict=True):
             x, y, width, height = annotation["bbox"]
             assert (x, y, x + width, y + height) == pytest.approx(detection.box)
             assert coco.cats[annotation["category_id"]]["name"] == detection.label
+
+
+def test_a_class_filter_keeps_those_boxes_and_changes_none(detection_store, box_scenes, out):
+    model, images = cl_ray.load(detection_store), sorted((source := box_scenes / "shuttle/images/val").iterdir())
+    everything = [prediction.detections for prediction in model.predict(images, confidence=0.05)]
+    wanted = [[found for found in each if found.label in ("shuttle", "person")] for each in everything]
+    assert any(wanted) and wanted != everything
+    assert [p.detections for p in model.predict(images, confidence=0.05, classes=["Shuttle", "person"])] == wanted
+    arguments = [detection_store, source, "--out", out, "--classes", "Shuttle, person", "--confidence", 0.05]
+    assert CliRunner().invoke(app, ["predict", *map(str, arguments)]).exit_code == 0
+    assert [[d["label"] for d in row["detections"]] for row in rows(out)] == [[d.label for d in w] for w in wanted]
+    with pytest.raises(ClRayError, match="Did you mean shuttle"):
+        model.predict(images[0], classes="shutle")
+
+
+def test_coco_paths_start_at_the_source(detection_store, photos, tmp_path):
+    archive = shutil.make_archive(tmp_path / "drive", "zip", photos)
+    everything = ["day9.png", "day10.jpg", "late/night.png"]
+    for source, paths in ((photos, everything), (archive, everything), (photos / "late/night.png", ["night.png"])):
+        cl_ray.predict(detection_store, source, out=tmp_path / "out", coco=True)
+        assert [image["file_name"] for image in COCO(tmp_path / "out/coco.json").imgs.values()] == paths
+
+
+def test_a_staged_version_answers_only_when_asked_for(store, photos, out):
+    opened = Store(store)
+    live = opened.live(manifest := opened.manifest(), "domain")
+    waiting = live["day"].model_copy(update={"id": "0" * 12, "networks": live["night"].networks})
+    publish(opened, waiting, manifest.entries["day"], lambda manifest: "it is on trial")
+    for staged, version in ((None, live["day"].id), ("day", waiting.id)):
+        cl_ray.predict(store, photos, out=out, staged=staged)
+        assert {row["version"] for row in rows(out) if row["domain"] == "day"} == {version}

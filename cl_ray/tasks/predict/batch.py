@@ -12,6 +12,7 @@ from rich.console import Console
 from cl_ray.core.errors import ClRayError, DataError, choices
 from cl_ray.data.frames import is_stream, is_video
 from cl_ray.data.video import list_sources
+from cl_ray.inference.filtering import ClassFilter, labels_of
 from cl_ray.io import files
 from cl_ray.io.writing import discard, replacing, save
 from cl_ray.store import Store, StoreLocation
@@ -59,6 +60,8 @@ class Run:
     ) -> None:
         opened = Store(store)
         manifest = opened.manifest()
+        if options.staged is not None:
+            manifest = opened.as_if_promoted(manifest, options.staged)
         domains = opened.live(manifest, "domain")
         if options.domain is not None and options.domain not in domains:
             raise ClRayError(
@@ -66,16 +69,17 @@ class Run:
             )
         if manifest.task != "detection" and (coco or options.track):
             raise ClRayError(f"--{'coco' if coco else 'track'} needs boxes, and {opened} is a segmentation store.")
+        self.classes = labels_of(domains.values(), opened.live(manifest, "class").values())
+        if options.classes is not None:
+            ClassFilter.of(options.classes, self.classes, manifest.task)
         outputs.require_free()
         self.source = files.locate(source)
         if not (sources := [location for location in list_sources(source) if not outputs.holds(location)]):
             raise DataError(f"{self.source} holds only what was predicted into {outputs.root}. Choose another --out.")
         if options.track and not any(map(is_video, sources)):
             raise ClRayError(f"--track follows objects through a video, and {self.source} holds none.")
-        versions = [*domains.values(), *opened.live(manifest, "class").values()]
         self.store = f"{opened.location}@{manifest.revision}"  # Every worker answers from the same revision.
         self.outputs, self.options, self.coco = outputs, options, coco
-        self.classes = list(dict.fromkeys(name for version in versions for name in version.networks[0].classes))
         self.parts = Parts(outputs, SCHEMAS[manifest.task])
         live = {name: entry.live for name, entry in manifest.entries.items() if entry.live}
         context = [live, manifest.router.model_dump(), options.model_dump(), outputs.root]
@@ -104,7 +108,7 @@ class Run:
             save(self.outputs.at(f"{PARTS}/stream"), b"")
         if self.coco:
             with replacing(self.outputs.at(COCO)) as draft, open(draft, "w") as file:
-                write_coco(lambda: read_rows(summary.table), self.classes, file)
+                write_coco(self.source, lambda: read_rows(summary.table), self.classes, file)
         return summary
 
     def here(self, chunks: list[list[Input]], advance: Advance) -> Iterator[tuple[Sequence[Input], str]]:

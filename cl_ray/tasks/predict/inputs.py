@@ -13,6 +13,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from cl_ray.config.base import Settings
 from cl_ray.data.frames import is_stream, is_video
 from cl_ray.data.tree import stem
+from cl_ray.graphs.runtimes import Backend
 from cl_ray.io import archives, cache, files
 from cl_ray.store.records import digest_of
 
@@ -28,6 +29,11 @@ class PredictOptions(Settings):
     confidence: float | None = Field(None, ge=0, le=1)
     """Replaces the detectors' own thresholds."""
     precision: Literal["auto", "fp32"] = "auto"
+    backend: Backend = "auto"
+    staged: str | None = None
+    """A domain or class whose staged version answers."""
+    classes: str | tuple[str, ...] | None = None
+    """Keep only the detections of these classes."""
     pictures: bool = False
     """Draw each image's answer on it."""
     video: bool = True
@@ -65,12 +71,18 @@ def plan_inputs(root: str, sources: list[str], context: Any) -> list[Input]:
     return inputs
 
 
+def relative_path(root: str, source: str) -> str:
+    """A file's path under `root`, or its name if it is `root` itself."""
+    if source == root:
+        return posixpath.basename(source.split("?")[0] if files.is_remote(source) else source)
+    return source.removeprefix(root).removeprefix("!").lstrip("/")
+
+
 def output_names(root: str, sources: list[str]) -> list[str]:
     """Each source's path under `root`, less its extension. Those that would clash, even by case alone, get a tag."""
     if is_stream(root):
         return ["stream"]
-    paths = [posixpath.basename(s.split("?")[0] if files.is_remote(s) else s) for s in sources if s == root]
-    paths = paths or [source.removeprefix(root).removeprefix("!").lstrip("/") for source in sources]
+    paths = [relative_path(root, source) for source in sources]
     names = [stem(path.encode(errors="replace").decode()) for path in paths]
     taken = Counter(name.casefold() for name in names)
     folders = {str(folder) for name in taken for folder in PurePosixPath(name).parents}

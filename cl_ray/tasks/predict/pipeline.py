@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from cl_ray.core.errors import DataError
+from cl_ray.core.hardware import Hardware
 from cl_ray.core.results import Prediction
 from cl_ray.data.frames import Frame, is_video
 from cl_ray.data.video import jpeg
@@ -25,13 +26,17 @@ from cl_ray.tasks.predict.rows import SCHEMAS, Row, answer_row, error_row
 BATCH = 8
 THREADS = 8
 """More than most jobs have cores, because on object storage they mostly wait."""
+Answered = tuple[Frame, Prediction]
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
 
 class Pipeline:
-    def __init__(self, store: str, outputs: Outputs, options: PredictOptions) -> None:
-        self.model, self.outputs, self.options = Model(store, options.precision), outputs, options
+    def __init__(self, store: str, outputs: Outputs, options: PredictOptions, hardware: Hardware | None = None) -> None:
+        device = hardware.name if hardware else None
+        self.model = Model(store, options.precision, device=device, staged=options.staged, backend=options.backend)
+        self.outputs, self.options = outputs, options
+        self.class_filter = None if options.classes is None else self.model.class_filter(options.classes)
         self.parts = Parts(outputs, SCHEMAS[self.model.task])
 
     def run(self, chunk: Sequence[Input], advance: Callable[[int], None] = lambda frames: None) -> str:
@@ -50,26 +55,50 @@ class Pipeline:
         def read(each: Input) -> list[Frame]:
             return list(self._read(each, failures))
 
-        def write(answer: tuple[Frame, Prediction]) -> Row:
-            frame, prediction = answer
+        def predict(batch: list[Frame]) -> list[Answered]:
+            """A frame that the model refuses takes no other with it."""
+            try:
+                return self._predict(batch)
+            except DataError as error:
+                if len(batch) > 1:
+                    return [answer for frame in batch for answer in predict([frame])]
+                failures.append(_refusal(inputs[batch[0].source], batch[0], error))
+                return []
+
+        def write(answer: Answered) -> Row:
+            frame, prediction = answer[0], self._filter(answer[1])
             if self.options.pictures:
                 save(self.outputs.picture(inputs[frame.source].name), jpeg(annotate(frame.pixels, prediction)))
             return self._row(inputs[frame.source], frame, prediction)
 
-        yield from ahead(write, self._predict(frame for frames in ahead(read, chunk) for frame in frames))
+        batches = batched((frame for frames in ahead(read, chunk) for frame in frames), BATCH)
+        yield from ahead(write, (answer for batch in batches for answer in predict(batch)))
         yield from failures
 
     def _video(self, each: Input) -> Iterator[Row]:
-        failures = list[Row]()
-        answers = self._predict(self._read(each, failures), camera=uuid.uuid4().hex)
+        failures, camera = list[Row](), uuid.uuid4().hex
+
+        def predict() -> Iterator[Answered]:
+            for batch in batched(self._read(each, failures), BATCH):
+                try:
+                    yield from self._predict(batch, camera)
+                except DataError as error:
+                    failures.append(_refusal(each, batch[0], error))
+                    return
+
+        answers = predict()
         if self.options.track:
             from cl_ray.inference.tracking import Tracker
 
             tracker = Tracker(self.options.tracker)
             answers = ((frame, tracker.follow(frame.pixels, prediction)) for frame, prediction in answers)
 
-        def write(answer: tuple[Frame, Prediction]) -> tuple[Row, np.ndarray | None]:
-            return self._row(each, *answer), annotate(answer[0].pixels, answer[1]) if self.options.video else None
+        def write(answer: Answered) -> tuple[Row, np.ndarray | None]:
+            # The filter comes after the tracker, which may relabel a box.
+            frame, prediction = answer[0], self._filter(answer[1])
+            return self._row(each, frame, prediction), annotate(
+                frame.pixels, prediction
+            ) if self.options.video else None
 
         def encode(written: tuple[Row, np.ndarray | None]) -> Row:
             row, picture = written
@@ -91,18 +120,24 @@ class Pipeline:
         except DataError as error:
             failures.append({"key": each.key, **error_row(each.location, following, error)})
 
-    def _predict(self, frames: Iterable[Frame], camera: str | None = None) -> Iterator[tuple[Frame, Prediction]]:
+    def _predict(self, batch: list[Frame], camera: str | None = None) -> list[Answered]:
         domain, confidence = self.options.domain, self.options.confidence
-        for batch in batched(frames, BATCH):
-            pixels = [frame.pixels for frame in batch]
-            answers = self.model.predict(pixels, domain=domain, camera=camera, confidence=confidence)
-            yield from zip(batch, answers, strict=True)
+        answers = self.model.predict([f.pixels for f in batch], domain=domain, camera=camera, confidence=confidence)
+        return list(zip(batch, answers, strict=True))
+
+    def _filter(self, prediction: Prediction) -> Prediction:
+        return self.class_filter(prediction) if self.class_filter else prediction
 
     def _row(self, each: Input, frame: Frame, prediction: Prediction) -> Row:
         mask = None
         if prediction.mask is not None:
             save(mask := self.outputs.mask(each.name, frame), png(prediction.mask))
         return {"key": each.key, **answer_row(frame, prediction, mask)}
+
+
+def _refusal(each: Input, frame: Frame, error: DataError) -> Row:
+    named = DataError(f"{each.location} cannot be predicted. {error}")
+    return {"key": each.key, **error_row(each.location, frame.number, named)}
 
 
 def ahead(function: Callable[[_In], _Out], items: Iterable[_In], threads: int = THREADS) -> Iterator[_Out]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from cl_ray.core.errors import ClRayError, redact
 from cl_ray.core.results import Prediction
 from cl_ray.data.frames import Frame
+from cl_ray.tasks.predict.inputs import relative_path
 
 Row = dict[str, Any]
 
@@ -29,6 +30,7 @@ _COLUMNS = {
     "domain": pa.string(),
     "version": pa.string(),
     "unknown": pa.bool_(),
+    "distances": pa.map_(pa.string(), pa.float64()),
     "error": pa.string(),
     "width": pa.int32(),
     "height": pa.int32(),
@@ -47,6 +49,7 @@ def answer_row(frame: Frame, prediction: Prediction, mask: str | None) -> Row:
         "domain": prediction.domain,
         "version": prediction.version,
         "unknown": prediction.unknown,
+        "distances": prediction.scores,
         "width": frame.pixels.shape[1],
         "height": frame.pixels.shape[0],
         "mask": mask,
@@ -59,8 +62,11 @@ def error_row(source: str, number: int, error: ClRayError) -> Row:
     return {"source": _text(source), "frame": number, "error": _text(str(error))}
 
 
-def write_coco(rows: Callable[[], Iterator[Row]], classes: list[str], file: IO[str]) -> None:
-    """A COCO dataset whose annotations have scores. `rows` is read twice, so that it is never held whole."""
+def write_coco(root: str, rows: Callable[[], Iterator[Row]], classes: list[str], file: IO[str]) -> None:
+    """A COCO dataset whose annotations have scores, and whose paths start at `root`, so that it works on any machine.
+
+    `rows` is read twice, so that it is never held whole.
+    """
     categories = {name: number for number, name in enumerate(classes, 1)}
 
     def answered() -> Iterator[tuple[int, Row]]:
@@ -68,7 +74,8 @@ def write_coco(rows: Callable[[], Iterator[Row]], classes: list[str], file: IO[s
 
     def images() -> Iterator[Row]:
         for number, row in answered():
-            yield {"id": number, "file_name": row["source"], **{key: row[key] for key in ("frame", "width", "height")}}
+            path = relative_path(_text(root), row["source"])
+            yield {"id": number, "file_name": path, **{key: row[key] for key in ("frame", "width", "height")}}
 
     def annotations() -> Iterator[Row]:
         found = ((image, detection) for image, row in answered() for detection in row["detections"])
