@@ -42,7 +42,7 @@ def plan_class(plan: Plan, name: str) -> Step:
     if weights and is_available(weights):
         given = choose_base(weights, new.train, plan.stored_bases(), plan.objects)
 
-    settings = new.model_dump(mode="json", exclude={"data", "negatives", "base_data"})
+    settings = new.model_dump(mode="json", exclude={"data", "labels", "negatives", "base_data"})
     settings["negatives"] = bool(new.negatives)
     inputs = ({"data": data.report.fingerprint} if data else {}) | ({"weights": given.weights} if given else {})
     if new.negatives and not is_gone(new.negatives):

@@ -1,5 +1,6 @@
 """mAP as a percentage, and which detections are hits. Classes are matched by name."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cl_ray.core.boxes import SAME_OBJECT, overlaps
+from cl_ray.core.names import index_of
 from cl_ray.core.results import Detection
 from cl_ray.data import Boxes
 
@@ -24,9 +26,10 @@ class BoxMetric:
         self.images += 1
         for box, label, skipped in zip(truth.xyxy.tolist(), truth.labels, truth.crowd | truth.difficult, strict=True):
             self.truths.append({**self._annotation(box, int(label), self.truths), "iscrowd": int(skipped)})
+        indices = _indices(detections, self.classes)
         for found in detections:
-            if found.label in self.classes:
-                annotation = self._annotation(found.box, self.classes.index(found.label), self.detections)
+            if (index := indices[found.label]) is not None:
+                annotation = self._annotation(found.box, index, self.detections)
                 self.detections.append({**annotation, "score": found.score})
 
     def result(self) -> dict[str, Any]:
@@ -69,8 +72,9 @@ def match(answers: Iterable[tuple[Boxes, Sequence[Detection]]], classes: Sequenc
     rows: dict[str, list[tuple[float, bool]]] = {label: [] for label in classes}
     objects: Counter[str] = Counter()
     for truth, detections in answers:
+        indices = _indices(detections, classes)
         for index, label in enumerate(classes):
-            own, found = truth.labels == index, [detection for detection in detections if detection.label == label]
+            own, found = truth.labels == index, [each for each in detections if indices[each.label] == index]
             skipped = (truth.crowd | truth.difficult)[own]
             objects[label] += int((~skipped).sum())
             free = np.ones(len(skipped), bool)
@@ -84,3 +88,14 @@ def match(answers: Iterable[tuple[Boxes, Sequence[Detection]]], classes: Sequenc
         label: Hits(np.array([score for score, _ in found]), np.array([hit for _, hit in found], bool), objects[label])
         for label, found in rows.items()
     }
+
+
+def interval(count: int, total: int) -> tuple[float, float]:
+    """The 95% Wilson interval of a share, in percent."""
+    z2 = 1.96**2
+    centre, spread = count + z2 / 2, math.sqrt(z2 * (count * (total - count) / max(1, total) + z2 / 4))
+    return max(0.0, 100 * (centre - spread) / (total + z2)), min(100.0, 100 * (centre + spread) / (total + z2))
+
+
+def _indices(detections: Sequence[Detection], classes: Sequence[str]) -> dict[str, int | None]:
+    return {label: index_of(label, classes) for label in {found.label for found in detections}}

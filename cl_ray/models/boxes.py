@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms
 
-from cl_ray.core.boxes import MOST_CANDIDATES, MOST_DETECTIONS, NMS_IOU
 from cl_ray.core.resizing import Letterbox
 from cl_ray.core.results import Detection
 
@@ -32,12 +30,6 @@ class Found(NamedTuple):
 
 def join(parts: Iterable[Found]) -> Found:
     return Found(*map(torch.cat, zip(*parts, strict=True)))
-
-
-def suppress(found: Found) -> Found:
-    """Non-maximum suppression within each class, best first."""
-    found = found.pick(found.scores.argsort(descending=True, stable=True)[:MOST_CANDIDATES])
-    return found.pick(batched_nms(found.boxes, found.scores, found.labels, NMS_IOU)[:MOST_DETECTIONS])
 
 
 def graph_outputs(heads: int) -> dict[str, tuple[str]]:

@@ -22,7 +22,7 @@ from cl_ray.store.objects import checksum
 RUNNER = (
     *(f"inference/runner/{name}.py" for name in ("__init__", "__main__", "model", "experts", "detection")),
     *(f"models/yolo/specialists/{name}.py" for name in ("arbitration", "verdict")),
-    *(f"core/{name}.py" for name in ("boxes", "resizing", "results")),
+    *(f"core/{name}.py" for name in ("boxes", "names", "resizing", "results")),
 )
 
 

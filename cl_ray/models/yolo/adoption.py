@@ -10,20 +10,25 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from ultralytics.nn.tasks import DetectionModel, guess_model_task, load_checkpoint
 from ultralytics.utils import USER_CONFIG_DIR
 from ultralytics.utils.downloads import GITHUB_ASSETS_NAMES, attempt_download_asset
 
 from cl_ray.core.errors import ConfigError
+from cl_ray.core.resizing import round_up
 from cl_ray.io import files
 from cl_ray.models.yolo.architecture import KEYS, check
 from cl_ray.models.yolo.network import Detector, Head
 from cl_ray.store import Network, Objects
 
 
-def adopt(weights: str, image_size: int, objects: Objects, exact: bool = False) -> Network:
-    """`weights` is a location, or the name of one of Ultralytics' checkpoints. `exact` keeps inference in fp32."""
+def adopt(weights: str, image_size: int | None, objects: Objects, exact: bool = False) -> Network:
+    """`weights` is a location, or the name of one of Ultralytics' checkpoints. `exact` keeps its answers as they are.
+
+    Without an `image_size`, it runs at the size that it was trained at.
+    """
     model = _read(weights)
     if (task := guess_model_task(model.yaml)) != "detect":
         raise ConfigError(f"{weights} is a checkpoint for the task {task!r}. Give a detector, such as yolo11n.pt.")
@@ -41,6 +46,7 @@ def adopt(weights: str, image_size: int, objects: Objects, exact: bool = False) 
             f"{weights} does not match its own architecture, as happens after fusing or pruning. "
             "Give the checkpoint that training wrote."
         ) from error
+    image_size = image_size or round_up(int(np.max(model.args["imgsz"])), max(strides))
     return Network(
         kind="yolo",
         architecture=architecture,

@@ -7,7 +7,6 @@ from cl_ray.core.errors import ConfigError
 from cl_ray.store import Network, Objects
 
 DEFAULT_BASE = "yolo11n.pt"
-DEFAULT_SIZE = 640
 
 
 def distinct_bases(networks: Iterable[Network]) -> list[Network]:
@@ -32,7 +31,7 @@ def choose_base(
         return resized(stored[0], train)
     from cl_ray.models.yolo.adoption import adopt
 
-    base = adopt(weights or DEFAULT_BASE, DEFAULT_SIZE, objects, exact)
+    base = adopt(weights or DEFAULT_BASE, None, objects, exact)
     return resized(next((known for known in stored if known.weights == base.weights and not exact), base), train)
 
 

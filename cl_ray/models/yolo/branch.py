@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import Tensor, nn
@@ -19,16 +19,22 @@ class Branch(nn.Module):
     """It starts as the base is: classes that the base knows by name are found from the first step."""
 
     def __init__(
-        self, base: Network, detector: Detector, classes: Sequence[str], depth: str | int, bridge: BridgeSettings | None
+        self,
+        base: Network,
+        detector: Detector,
+        classes: Sequence[str],
+        depth: str | int,
+        bridge: BridgeSettings | None,
+        starts_from: Mapping[str, str] = {},
     ) -> None:
-        """`detector` is the base before freezing, with its BatchNorm layers."""
+        """`detector` is the base before freezing. `starts_from` gives a new class the weights of one of the base's."""
         super().__init__()
         self.base, self.classes, self.depth = base, tuple(classes), depth
         self.first_layer = first_layer(base, depth)
         self.layers = copy.deepcopy(nn.ModuleList(list(detector.layers)[self.first_layer :]))
         self.head = copy.deepcopy(detector.head)
         for tower, stride in zip(self.head.towers["class"], self.head.strides, strict=True):
-            tower[2] = _classifier(tower[2], base.classes, classes, stride)
+            tower[2] = _classifier(tower[2], base.classes, [starts_from.get(name, name) for name in classes], stride)
         self.bridge = bridge if bridge and bridge.enabled else None
         self.bridges = nn.ModuleList(
             Bridge(context[2].in_channels, box[0].conv.in_channels, self.bridge)

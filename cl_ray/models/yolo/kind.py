@@ -66,4 +66,4 @@ class YoloKind(ExpertKind):
     def export(self, expert: Any, graphs: "GraphFolder", name: str) -> Json:
         from cl_ray.models.yolo.export import write_detector
 
-        return {"detectors": [write_detector(expert, [{"classes": expert.classes}], graphs, f"experts/{name}.onnx")]}
+        return {"detectors": [write_detector(expert, [], graphs, f"experts/{name}.onnx")]}

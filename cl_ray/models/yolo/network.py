@@ -57,14 +57,18 @@ class Head(nn.Module):
 
     def candidates(self, raw: Raw, confidence: float) -> list[Found]:
         """For each image, the cells whose best class reaches `confidence`. Only their boxes are decoded."""
+        best = ((boxes, *logits.max(0)) for boxes, logits in self.decode(raw, confidence))
+        return [Found(boxes, logits.sigmoid(), labels) for boxes, logits, labels in best]
+
+    def decode(self, raw: Raw, confidence: float) -> list[tuple[Tensor, Tensor]]:
+        """For each image, the corners (K, 4) and the logits (classes, K) of the cells that reach `confidence`."""
         centres, strides = make_anchors([maps[:, :1].float() for maps in raw.hidden["box"]], self.strides)
         found = []
         for boxes, logits in zip(raw.boxes, raw.scores, strict=True):
             cells = (logits.amax(0).sigmoid() >= confidence).nonzero()[:, 0]
-            best, labels = logits[:, cells].max(0)
             sides = self.distances(boxes[:, cells].T)
             corners = torch.cat([centres[cells] - sides[:, :2], centres[cells] + sides[:, 2:]], 1)
-            found.append(Found(corners * strides[cells], best.sigmoid(), labels))
+            found.append((corners * strides[cells], logits[:, cells]))
         return found
 
     def distances(self, logits: Tensor) -> Tensor:

@@ -1,27 +1,25 @@
 """A detector that was retrained whole. It is stored as a branch that owns every layer, and needs no base to run."""
 
-import torch
 from torch import Tensor
 
 from cl_ray.core.hardware import Hardware
-from cl_ray.models.yolo.expert import YoloExpert
+from cl_ray.models.yolo.expert import Answerer, YoloExpert
 from cl_ray.models.yolo.network import Raw
+from cl_ray.models.yolo.specialists.arbitration import ALL_LABELS
 from cl_ray.store import Network, Objects
 
 
 class WholeDetector(YoloExpert):
-    """Old and new classes each get a box from a cell, as they do from a base and its specialist.
+    """Old and new classes each get a box from a cell, and both labels stand.
 
     Otherwise a baseline that still knows "truck" would lose every ambulance to it, and be marked down for remembering.
     """
 
     def __init__(self, network: Network, objects: Objects, hardware: Hardware) -> None:
         super().__init__(network, objects, hardware)
-        rows, known = [network.classes.index(name) for name in self.classes], len(network.root.classes)
-        self._groups = [group for group in (rows[:known], rows[known:]) if group]
-        self.is_adapted, self._adapted = len(rows) > known, torch.arange(known, len(rows))
+        old = set(network.root.classes)
+        groups = [self._rows(0, network.classes, names) for names in (old, set(network.classes) - old)]
+        self.answerers, self.rule = [Answerer(self.classes, [rows for rows in groups if rows.labels])], ALL_LABELS
 
-    @torch.inference_mode()
-    def raw(self, images: Tensor) -> list[Raw]:
-        raw = self.branches[0](self.detector.maps(images.to(self.hardware.device), 0))
-        return [raw._replace(scores=raw.scores[:, group]) for group in self._groups]
+    def outputs(self, images: Tensor) -> list[Raw]:
+        return [self.branches[0](self.detector.maps(images, 0))]

@@ -1,110 +1,226 @@
-"""Who gets an object that both the base and a specialist claim. It needs only numpy: exports carry a copy."""
+"""One label for each object, among all that claim it. It needs only numpy: exports carry a copy."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from cl_ray.core.boxes import SAME_OBJECT, overlaps
+from cl_ray.core.boxes import CONFIDENCE, SAME_OBJECT, overlaps
+from cl_ray.core.names import name_key
 from cl_ray.core.results import Detection
 
 SURE = 0.5
 """The score from which the base is taken at its word."""
-LOOK_FROM, MOST_LOOKS = 0.1, 32
-"""Claims get a second look from this score up, so many in a frame. The rest count as unlike."""
 FLOOR = 0.1
-"""What is left of the score of an object that looks nothing like the class, or that the base rules out."""
+"""What a label that loses its object keeps of its score: too little to be shown, but enough for mAP to rank it."""
+SAME_BOX = 0.8
+"""The IoU from which two labels that are not known to be confused are on one object."""
+PEOPLE = {"person", "people", "pedestrian", "rider"}
+"""A rider's box can be nearly that of the bicycle."""
+LOOK_FROM, MOST_LOOKS = 0.1, 16
+"""Claims have their crops checked from this score up, so many in a frame. The rest count as unlike the class."""
+
+
+def _sigmoid(logit: float) -> float:
+    return (1 + float(np.tanh(logit / 2))) / 2
+
+
+@dataclass(frozen=True)
+class CropCheck:
+    """A linear classifier on the embedding of an object's crop."""
+
+    weights: Sequence[float]
+    bias: float
+    power: float
+    """How much the detector's own score counts: fully at 1, not at all at 0."""
+
+    def rescore(self, score: float, embedding: np.ndarray | None) -> float:
+        if embedding is None:
+            return score * FLOOR**2
+        chance = _sigmoid(float(embedding @ np.asarray(self.weights)) + self.bias)
+        return score**self.power * (FLOOR**2 + (1 - FLOOR**2) * chance)
 
 
 @dataclass(frozen=True)
 class Likeness:
-    """What a class's objects look like."""
+    """The check in stores of format 1: how near a crop is to the mean of the class's own."""
 
     prototype: Sequence[float]
     line: float
     """The cosine similarity to the prototype at which a score is about halved."""
     softness: float
 
-    @classmethod
-    def of(cls, embeddings: np.ndarray, doubted_share: float) -> "Likeness":
-        prototype = embeddings.mean(0) / np.linalg.norm(embeddings.mean(0))
-        # Each object against the mean of the others, as a new one would be.
-        others = embeddings.sum(0) - embeddings
-        similarity = (embeddings * others).sum(1) / np.linalg.norm(others, axis=1)
-        line, softness = float(np.quantile(similarity, doubted_share)), max(0.01, float(similarity.std()) / 4)
-        return cls(prototype=tuple(prototype.astype(float).round(5)), line=line, softness=softness)
-
-    def factor(self, embedding: np.ndarray) -> float:
-        margin = (float(embedding @ np.array(self.prototype)) - self.line) / self.softness
-        return FLOOR + (1 - FLOOR) * (1 + float(np.tanh(margin / 2))) / 2
+    def rescore(self, score: float, embedding: np.ndarray | None) -> float:
+        if embedding is None:
+            return score * FLOOR
+        margin = (float(embedding @ np.asarray(self.prototype)) - self.line) / self.softness
+        return score * (FLOOR + (1 - FLOOR) * _sigmoid(margin))
 
 
 @dataclass(frozen=True)
 class Arbitration:
+    """How the labels of one specialist, or of the expert itself, meet others on the same object."""
+
     mode: Literal["fitted", "veto", "none"]
-    thresholds: dict[str, float]
+    thresholds: dict[str, float] = field(default_factory=dict)
     """For each new class, the score from which it is reported."""
     look_alikes: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each new class, what the base calls it. Any other class that the base is sure of rules it out."""
     likeness: dict[str, Likeness] = field(default_factory=dict)
-    """For the classes that have look-alikes."""
     relearned: Sequence[str] = ()
-    """Labels that the serving expert gives in the base's place. The fit never saw them, so they rule nothing out."""
+    """Labels that the serving expert gives in the base's place. The fit never saw what it gives them to."""
+    checks: dict[str, CropCheck] = field(default_factory=dict)
+    relabels: bool = False
+    """The claims are the base's own boxes, and only the checks say which class they are."""
 
     @classmethod
     def from_json(cls, fields: Any) -> "Arbitration":
         likeness = {label: Likeness(**each) for label, each in fields.get("likeness", {}).items()}
-        return cls(
-            fields["mode"], fields["thresholds"], fields.get("look_alikes", {}), likeness, fields.get("relearned", ())
-        )
+        checks = {label: CropCheck(**each) for label, each in fields.get("checks", {}).items()}
+        known = {name: value for name, value in fields.items() if name in cls.__dataclass_fields__}
+        return cls(**{**known, "likeness": likeness, "checks": checks})
 
     def to_json(self) -> dict[str, Any]:
         return json.loads(json.dumps(asdict(self)))
 
-    def rules_out(self, label: str, other: Detection) -> bool:
-        if self.mode != "fitted":
-            return self.mode == "veto" and other.score >= SURE
-        # A class that the base never mistakes for anything has no claim on an object that the base sees at all.
-        alike = self.look_alikes[label]
-        return other.label not in (label, *alike) and (other.score >= SURE or not alike)
+    def check_for(self, label: str) -> CropCheck | Likeness | None:
+        return self.checks.get(label) or self.likeness.get(label)
+
+
+ONE_LABEL, ALL_LABELS = Arbitration("fitted"), Arbitration("none")
+
+
+def worth_a_look(rule: Arbitration, claims: Sequence[Detection]) -> list[Detection]:
+    """Those of the claims, which come best first, whose crops are checked."""
+    return [claim for claim in claims[:MOST_LOOKS] if claim.score >= LOOK_FROM and rule.check_for(claim.label)]
 
 
 def reconsider(
     rule: Arbitration, claims: Sequence[Detection], embed: Callable[[Detection], np.ndarray]
 ) -> list[Detection]:
-    """Scale each claim's score by how much the object looks like its class. `claims` and the result are best first."""
+    """Score each claim again, by how much the object looks like its class. `claims` and the result are best first."""
+    embeddings = {claim: embed(claim) for claim in worth_a_look(rule, claims)}
     rescored = []
-    for rank, claim in enumerate(claims):
-        factor = 1.0
-        if likeness := rule.likeness.get(claim.label):
-            factor = likeness.factor(embed(claim)) if claim.score >= LOOK_FROM and rank < MOST_LOOKS else FLOOR
-        rescored.append(replace(claim, score=claim.score * factor))
+    for claim in embeddings if rule.relabels else claims:
+        for label in rule.checks if rule.relabels else [claim.label]:
+            check = rule.check_for(label)
+            score = check.rescore(claim.score, embeddings.get(claim)) if check else claim.score
+            rescored.append(replace(claim, label=label, score=score))
     return sorted(rescored, key=lambda claim: -claim.score)
 
 
-def arbitrate(
-    base: Sequence[Detection], claims: Sequence[tuple[Arbitration, Sequence[Detection]]], confidence: float | None
-) -> tuple[list[Detection], list[Detection]]:
-    """The base's detections that stand, and the specialists'. `base` is sorted, best first.
+class _Entry(NamedTuple):
+    """A detection, with the rule of the head that made it."""
 
-    Each specialist meets the base alone, so a later class never changes an earlier one's answers. A lower `confidence`
-    shows a specialist's doubtful detections too, but only those above its threshold displace a label.
+    found: Detection
+    rule: Arbitration
+    is_claim: bool
+    """It comes from a specialist."""
+
+    @property
+    def threshold(self) -> float:
+        return self.rule.thresholds.get(self.found.label, CONFIDENCE)
+
+    @property
+    def is_firm(self) -> bool:
+        return self.found.score >= self.threshold
+
+    @property
+    def look_alikes(self) -> set[str]:
+        return {name_key(label) for label in self.rule.look_alikes.get(self.found.label, ())}
+
+    @property
+    def key(self) -> str:
+        return name_key(self.found.label)
+
+    def replaces(self, other: "_Entry") -> bool:
+        """Whether this is the more exact name for what `other` finds."""
+        if other.is_claim or self.found.label not in self.rule.look_alikes:
+            return False
+        if other.key in self.look_alikes:
+            return True
+        unseen = other.found.label in self.rule.relearned and other.key not in PEOPLE
+        return unseen and self.found.score >= min(SURE, other.found.score)
+
+
+def arbitrate(
+    base: Sequence[Detection],
+    claims: Sequence[tuple[Arbitration, Sequence[Detection]]],
+    confidence: float | None,
+    own_rule: Arbitration = ONE_LABEL,
+) -> tuple[list[Detection], list[Detection]]:
+    """The expert's own detections that are shown, and the specialists'. `confidence` replaces every threshold.
+
+    Only what would be shown takes part, and a detection loses its object only to one that is returned.
     """
-    displaced: set[int] = set()
-    accepted = []
+
+    def is_shown(entry: _Entry) -> bool:
+        return entry.found.score >= (entry.threshold if confidence is None else confidence)
+
+    own = [entry for found in base if is_shown(entry := _Entry(found, own_rule, is_claim=False))]
+    sure = [entry.found for entry in own if entry.found.score >= SURE]
+    entries = list(own)
     for rule, detections in claims:
-        for detection, same in zip(detections, overlaps(detections, base) >= SAME_OBJECT, strict=True):
-            threshold = rule.thresholds[detection.label]
-            overlapping = [index for index in np.flatnonzero(same).tolist() if base[index].score >= LOOK_FROM]
-            conflict = bool(overlapping) and rule.rules_out(detection.label, base[overlapping[0]])
-            if conflict and (rule.mode == "veto" or base[overlapping[0]].label not in rule.relearned):
-                # Below any fitted threshold, but still in the ranking: the base is sometimes wrong.
-                detection = replace(detection, score=detection.score * FLOOR if rule.mode == "fitted" else -1)
-            elif overlapping and not conflict and rule.mode == "fitted" and detection.score >= threshold:
-                displaced.update(index for index in overlapping if not rule.rules_out(detection.label, base[index]))
-                detection = replace(detection, base_label=base[overlapping[0]].label)
-            if detection.score >= (threshold if confidence is None else confidence):
-                accepted.append(detection)
-    return [detection for index, detection in enumerate(base) if index not in displaced], accepted
+        if rule.mode == "veto":
+            vetoed = overlaps(detections, sure).max(1, initial=0) >= SAME_OBJECT
+            detections = [detections[index] for index in np.flatnonzero(~vetoed)]
+        entries += [entry for found in detections if is_shown(entry := _Entry(found, rule, is_claim=True))]
+
+    contenders = [entry for entry in entries if entry.found.score >= FLOOR]
+    settled = [*filter(is_shown, _settle(contenders)), *(entry for entry in entries if entry.found.score < FLOOR)]
+    settled.sort(key=lambda entry: -entry.found.score)
+    return [e.found for e in settled if not e.is_claim], [e.found for e in settled if e.is_claim]
+
+
+def _settle(entries: Sequence[_Entry]) -> list[_Entry]:
+    """In order of precedence, each entry keeps its object unless an earlier one has it."""
+    entries = sorted(entries, key=lambda entry: -entry.found.score)
+    boxes = [entry.found for entry in entries]
+    ious = overlaps(boxes, boxes)
+    np.fill_diagonal(ious, 0)
+    rivals: list[list[int]] = [[] for _ in entries]
+    for first, second in np.argwhere(ious >= SAME_OBJECT).tolist():
+        if _on_one_object(entries[first], entries[second], ious[first, second]):
+            rivals[first].append(second)
+
+    winners: dict[int, _Entry] = {}
+    losers = []
+    for index in sorted(range(len(entries)), key=lambda i: _precedence(entries[i], [entries[r] for r in rivals[i]])):
+        entry, taken_by = entries[index], next((rival for rival in rivals[index] if rival in winners), None)
+        if taken_by is None:
+            winners[index] = entry
+        elif (winner := winners[taken_by]).is_claim and winner.is_firm and not entry.is_claim:
+            named = replace(winner.found, base_label=winner.found.base_label or entry.found.label)
+            winners[taken_by] = winner._replace(found=named)
+        else:
+            losers.append(entry._replace(found=replace(entry.found, score=entry.found.score * FLOOR)))
+    return [*winners.values(), *losers]
+
+
+def _on_one_object(first: _Entry, second: _Entry, iou: float) -> bool:
+    """For two boxes that overlap by at least `SAME_OBJECT`."""
+    claims = [entry for entry in (first, second) if entry.is_claim]
+    if any(entry.rule.mode != "fitted" for entry in claims or [first]):
+        return False
+    if first.found.label == second.found.label and first.rule is second.rule:
+        # A detector has suppressed its own doubles. The base's box of a part of the object passes a check too.
+        return first.rule.relabels
+    if first.key == second.key or first.replaces(second) or second.replaces(first):
+        return True
+    if len(claims) == 2 and (first.look_alikes & second.look_alikes or first.look_alikes == second.look_alikes):
+        return True
+    return iou >= SAME_BOX and (bool(claims) or (first.key in PEOPLE) == (second.key in PEOPLE))
+
+
+def _precedence(entry: _Entry, rivals: Sequence[_Entry]) -> int:
+    """Lower goes first, and the better score among equals. `rivals` are on the same object, best first."""
+    if not entry.is_firm:
+        return 4
+    best = next((rival for rival in rivals if rival.is_firm and not rival.is_claim), None)
+    if not entry.is_claim:
+        return 1 if best and entry.replaces(best) else 2
+    # A class that the base never mistakes for anything has no claim on an object that the base shows.
+    ruled_out = best and not entry.replaces(best) and (best.found.score >= SURE or not entry.look_alikes)
+    return 3 if ruled_out else 0

@@ -53,7 +53,7 @@ def calibrate(
         specialist = specialist.model_copy(update={"embedder": (weights := Embedder.store(objects))})
         embedder = Embedder(weights, objects, hardware)
         seen = {n: [embedder.embed(labelled.image(i), [box])[0] for i, box in boxes] for n, boxes in disputed.items()}
-        likeness = {label: Likeness.of(np.stack(rows), settings.second_look) for label, rows in seen.items()}
+        likeness = {label: _likeness(np.stack(rows), settings.second_look) for label, rows in seen.items()}
         rule = replace(rule, likeness=likeness)
     hits = count_hits(on_its_base(ruled(rule), objects, hardware), held_out, LOWEST_THRESHOLD)
     return ruled(replace(rule, thresholds={label: best_threshold(h) for label, h in hits.items()}))
@@ -100,3 +100,12 @@ def _answers(expert: Expert, split: Split, confidence: float | None) -> Iterator
     for _, truth, answer in predict_split(split, lambda frames: expert.predict(frames, confidence)):
         assert isinstance(answer, list)
         yield truth, answer
+
+
+def _likeness(embeddings: np.ndarray, doubted_share: float) -> Likeness:
+    prototype = embeddings.mean(0) / np.linalg.norm(embeddings.mean(0))
+    # Each object against the mean of the others, as a new one would be.
+    others = embeddings.sum(0) - embeddings
+    similarity = (embeddings * others).sum(1) / np.linalg.norm(others, axis=1)
+    line, softness = float(np.quantile(similarity, doubted_share)), max(0.01, float(similarity.std()) / 4)
+    return Likeness(prototype=tuple(prototype.astype(float).round(5)), line=line, softness=softness)

@@ -16,6 +16,8 @@ def trial_steps(steps: int) -> int:
 def shallowest_enough(score: Callable[[str], float], steps: int) -> tuple[str, dict[str, float]]:
     """The depth, and the held-out score of each one tried. `steps` are those of the full run."""
     scores = {"all": score("all")}
+    if not scores["all"]:  # The trials tell nothing, and only a whole copy can learn any class.
+        return "all", scores
     for depth in ("head", "neck") if trial_steps(steps) >= FEWEST_FOR_NECK else ("head",):
         scores[depth] = score(depth)
         if scores[depth] >= ENOUGH * scores["all"]:

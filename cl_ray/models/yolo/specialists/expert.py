@@ -6,16 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cl_ray.core.boxes import CONFIDENCE
 from cl_ray.core.hardware import Hardware
 from cl_ray.core.results import Detection
 from cl_ray.models.yolo.expert import YoloExpert
-from cl_ray.models.yolo.specialists.arbitration import Arbitration
+from cl_ray.models.yolo.specialists.arbitration import ALL_LABELS, Arbitration
 from cl_ray.models.yolo.specialists.second_look import Embedder
 from cl_ray.models.yolo.specialists.verdict import SpecialistClaims, lowest_score, verdict
 from cl_ray.store import Network, Objects
-
-ByNetwork = list[tuple[Network, list[Detection]]]
 
 
 class Host(NamedTuple):
@@ -35,8 +32,10 @@ class WithSpecialists:
         self.expert = expert
         self.classes = tuple(dict.fromkeys(expert.classes + sum((n.classes for n in specialists), ())))
         self.hosts: list[Host] = []
+        self.own_rule = ALL_LABELS
         if isinstance(expert, YoloExpert):
             self.hosts.append(Host(network.root, expert, []))
+            self.own_rule = expert.rule
         for specialist in specialists:
             if all(host.base != specialist.base for host in self.hosts):
                 self.hosts.append(Host(specialist.root, YoloExpert(specialist.root, objects, hardware), []))
@@ -50,32 +49,30 @@ class WithSpecialists:
             )
             for n in specialists
         }
-        self.embedders = {n.embedder: Embedder(n.embedder, objects, hardware) for n in specialists if n.embedder}
+        weights = {specialist.embedder for specialist in specialists}
+        self.embedders = {digest: Embedder(digest, objects, hardware) for digest in weights if digest}
 
     def predict(self, frames: Sequence[np.ndarray], confidence: float | None = None) -> list[list[Detection]]:
-        shown = CONFIDENCE if confidence is None else confidence
-        found = self.claims(frames, lowest_score(self.rules.values(), shown))
+        found = self.claims(frames, lowest_score(self.rules.values(), confidence))
         return [
-            verdict(base, [self._case(frame, *each) for each in claims], confidence, shown)
-            for frame, base, claims in zip(frames, *found, strict=True)
+            verdict(frame, own, self.own_rule, cases, lambda name, crops: self.embedders[name].run(crops), confidence)
+            for frame, own, cases in zip(frames, *found, strict=True)
         ]
 
-    def claims(self, frames: Sequence[np.ndarray], lowest: float) -> tuple[list[list[Detection]], list[ByNetwork]]:
+    def claims(
+        self, frames: Sequence[np.ndarray], lowest: float
+    ) -> tuple[list[list[Detection]], list[list[SpecialistClaims]]]:
         """For each frame, before arbitration: the expert's own detections, and each specialist's."""
         own = [] if isinstance(self.expert, YoloExpert) else self.expert.predict(frames, lowest)
-        claims: list[ByNetwork] = [[] for _ in frames]
-        for _, host, guests in self.hosts:
+        cases: list[list[SpecialistClaims]] = [[] for _ in frames]
+        for _, host, specialists in self.hosts:
             found = host.find(frames, lowest)
             if host is self.expert:
-                own = [first.named(host.classes) for first, *_ in found]
-            for frame_claims, (_, *by_guest) in zip(claims, found, strict=True):
-                frame_claims += [(n, f.named(n.classes)) for n, f in zip(guests, by_guest, strict=True)]
-        return own, claims
-
-    def _case(self, frame: np.ndarray, specialist: Network, claims: list[Detection]) -> SpecialistClaims:
-        embedder = self.embedders.get(specialist.embedder or "")
-        embed = (lambda claim: embedder.embed(frame, [claim.box])[0]) if embedder else None
-        return SpecialistClaims(self.rules[specialist.classes], claims, embed)
+                own = [first for first, *_ in found]
+            for frame_cases, (_, *by_specialist) in zip(cases, found, strict=True):
+                pairs = zip(specialists, by_specialist, strict=True)
+                frame_cases += [SpecialistClaims(self.rules[n.classes], claims, n.embedder) for n, claims in pairs]
+        return own, cases
 
 
 def on_its_base(specialist: Network, objects: Objects, hardware: Hardware) -> WithSpecialists:

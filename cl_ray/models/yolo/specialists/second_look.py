@@ -1,8 +1,4 @@
-"""A second look at a specialist's claims, for a class that has look-alikes.
-
-A specialist that has seen ambulances and few other vans learns "van". A frozen ImageNet network has seen many kinds,
-and how near it puts a crop to the class's own examples tells the two apart with no negatives at all.
-"""
+"""The frozen ImageNet network that embeds the crops of objects. It has seen many more kinds of van than the base."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -16,13 +12,12 @@ from torch import Tensor, nn
 
 from cl_ray.core.hardware import Hardware
 from cl_ray.core.pretrained import cached_first
-from cl_ray.core.resizing import crop
-from cl_ray.core.tensors import IMAGENET, Normalize, cast_for_inference, channels_last, to_batch
+from cl_ray.core.tensors import IMAGENET, Normalize, cast_for_inference, channels_last
 from cl_ray.models.yolo.fusing import Fused
+from cl_ray.models.yolo.specialists.verdict import CROP, stacked_crops
 from cl_ray.store import Objects
 
 PRETRAINED = "mobilenetv3_large_100.ra_in1k"
-CROP = (160, 160)
 
 
 class Embedder(nn.Module):
@@ -40,14 +35,16 @@ class Embedder(nn.Module):
         return objects.put_tensors(cached_first(lambda: _network(pretrained=True), PRETRAINED).state_dict())
 
     def forward(self, crops: Tensor) -> Tensor:
-        """uint8 (N, 3, 160, 160) to unit vectors (N, 1280)."""
-        return nn.functional.normalize(self.network(self.normalize(crops).to(self.dtype)).float())
+        """Stacked crops, uint8 (N * 160, 160, 3), to unit vectors (N, 1280)."""
+        batch = crops.reshape(-1, CROP[1], CROP[0], 3).permute(0, 3, 1, 2)
+        return nn.functional.normalize(self.network(self.normalize(batch).to(self.dtype)).float())
 
     @torch.inference_mode()
+    def run(self, crops: np.ndarray) -> np.ndarray:
+        return self(torch.from_numpy(crops).to(self.device)).cpu().numpy()
+
     def embed(self, frame: np.ndarray, boxes: Sequence[Sequence[float]]) -> np.ndarray:
-        # One at a time, so that an object's score does not depend on how many others there are.
-        images = (to_batch([crop(frame, box, CROP)]) for box in boxes)
-        return np.concatenate([self(image.to(self.device)).cpu().numpy() for image in images])
+        return self.run(stacked_crops(frame, boxes))
 
 
 def _network(pretrained: bool) -> Any:

@@ -5,35 +5,51 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cl_ray.core.boxes import CONFIDENCE
+from cl_ray.core.resizing import crop
 from cl_ray.core.results import Detection
-from cl_ray.models.yolo.specialists.arbitration import LOOK_FROM, Arbitration, arbitrate, reconsider
+from cl_ray.models.yolo.specialists.arbitration import LOOK_FROM, Arbitration, arbitrate, reconsider, worth_a_look
+
+CROP = (160, 160)
 
 
 class SpecialistClaims(NamedTuple):
-    """One specialist's claims on a frame."""
+    """One specialist's claims on a frame, best first."""
 
     rule: Arbitration
     claims: Sequence[Detection]
-    embed: Callable[[Detection], np.ndarray] | None
+    embedder: str | None
+    """The name of the network that embeds its crops."""
 
 
-def lowest_score(rules: Iterable[Arbitration], shown: float) -> float:
+def lowest_score(rules: Iterable[Arbitration], confidence: float | None) -> float:
     """Below this, a detection can affect no verdict."""
-    return min(LOOK_FROM, shown, *(threshold for rule in rules for threshold in rule.thresholds.values()))
+    thresholds = (threshold for rule in rules for threshold in rule.thresholds.values())
+    return min([LOOK_FROM, CONFIDENCE if confidence is None else confidence, *thresholds])
+
+
+def stacked_crops(frame: np.ndarray, boxes: Iterable[Sequence[float]]) -> np.ndarray:
+    """The boxes' crops as one image, top to bottom, so that they take one pass through an embedder."""
+    return np.concatenate([crop(frame, box, CROP) for box in boxes])
 
 
 def verdict(
-    base: Sequence[Detection], cases: Iterable[SpecialistClaims], confidence: float | None, shown: float
+    frame: np.ndarray,
+    own: Sequence[Detection],
+    own_rule: Arbitration,
+    cases: Sequence[SpecialistClaims],
+    embed: Callable[[str, np.ndarray], np.ndarray],
+    confidence: float | None,
 ) -> list[Detection]:
-    """Best first. The base's detections count from `shown` up."""
-    standing, accepted = arbitrate(base, [(case.rule, _weighed(case, confidence)) for case in cases], confidence)
-    detections = [detection for detection in standing if detection.score >= shown] + accepted
-    return sorted(detections, key=lambda detection: -detection.score)
+    """Best first. `embed` takes an embedder's name and stacked crops, and gives a row for each crop."""
+    embeddings: dict[str | None, dict[Sequence[float], np.ndarray]] = {}
+    for name in {case.embedder for case in cases if case.embedder}:
+        looks = (worth_a_look(case.rule, case.claims) for case in cases if case.embedder == name)
+        if boxes := list(dict.fromkeys(claim.box for claims in looks for claim in claims)):
+            embeddings[name] = dict(zip(boxes, embed(name, stacked_crops(frame, boxes)), strict=True))
 
+    def checked(case: SpecialistClaims) -> list[Detection]:
+        return reconsider(case.rule, case.claims, lambda claim: embeddings[case.embedder][claim.box])
 
-def _weighed(case: SpecialistClaims, confidence: float | None) -> Sequence[Detection]:
-    if case.embed is None:
-        return case.claims
-    # A look only lowers a score, so it is wasted on a claim that is already too low to count.
-    lowest = min(*case.rule.thresholds.values(), 1 if confidence is None else confidence)
-    return reconsider(case.rule, [claim for claim in case.claims if claim.score >= lowest], case.embed)
+    standing, accepted = arbitrate(own, [(case.rule, checked(case)) for case in cases], confidence, own_rule)
+    return sorted(standing + accepted, key=lambda detection: -detection.score)
