@@ -21,7 +21,7 @@ from cl_ray.store.objects import checksum
 
 RUNNER = (
     *(f"inference/runner/{name}.py" for name in ("__init__", "__main__", "model", "experts", "detection")),
-    *(f"models/yolo/specialists/{name}.py" for name in ("arbitration", "verdict")),
+    *(f"models/yolo/{name}.py" for name in ("arbitration", "specialists/verdict")),
     *(f"core/{name}.py" for name in ("boxes", "names", "resizing", "results")),
 )
 

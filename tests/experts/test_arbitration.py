@@ -6,7 +6,7 @@ import pytest
 from cl_ray.core.boxes import CONFIDENCE, SAME_OBJECT, overlaps
 from cl_ray.core.results import Detection
 from cl_ray.metrics.detection import Hits
-from cl_ray.models.yolo.specialists.arbitration import SAME_BOX, Arbitration, Likeness, arbitrate, reconsider
+from cl_ray.models.yolo.arbitration import SAME_BOX, Arbitration, Likeness, arbitrate, reconsider
 from cl_ray.models.yolo.specialists.calibration import best_threshold
 from cl_ray.models.yolo.specialists.depth import shallowest_enough
 

@@ -21,8 +21,8 @@ from cl_ray.core.tensors import to_batch
 from cl_ray.data import read_image
 from cl_ray.inference.runner.model import BrokenExport, ExportedModel
 from cl_ray.models.yolo.adoption import write_untrained
+from cl_ray.models.yolo.arbitration import Arbitration, Likeness
 from cl_ray.models.yolo.branch import Branch
-from cl_ray.models.yolo.specialists.arbitration import Arbitration, Likeness
 from cl_ray.models.yolo.specialists.second_look import Embedder
 from cl_ray.store import Store
 from cl_ray.store.changes import publish

@@ -8,7 +8,7 @@ import numpy as np
 from cl_ray.core.boxes import detections_of
 from cl_ray.core.resizing import Letterbox
 from cl_ray.core.results import Detection
-from cl_ray.models.yolo.specialists.arbitration import ALL_LABELS, Arbitration
+from cl_ray.models.yolo.arbitration import ALL_LABELS, Arbitration
 from cl_ray.models.yolo.specialists.verdict import SpecialistClaims, lowest_score, verdict
 
 Run = Callable[[str, np.ndarray], list[np.ndarray]]

@@ -15,9 +15,9 @@ from cl_ray.core.results import Detection
 from cl_ray.core.tensors import to_batch
 from cl_ray.models.base import in_groups
 from cl_ray.models.boxes import Found, join
+from cl_ray.models.yolo.arbitration import ALL_LABELS, ONE_LABEL, Arbitration, arbitrate
 from cl_ray.models.yolo.branch import Branch
 from cl_ray.models.yolo.network import Detector, Raw, freeze
-from cl_ray.models.yolo.specialists.arbitration import ALL_LABELS, ONE_LABEL, Arbitration, arbitrate
 from cl_ray.store import Network, Objects
 from cl_ray.store.records import digest_of
 

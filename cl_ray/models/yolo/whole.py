@@ -3,9 +3,9 @@
 from torch import Tensor
 
 from cl_ray.core.hardware import Hardware
+from cl_ray.models.yolo.arbitration import ALL_LABELS
 from cl_ray.models.yolo.expert import Answerer, YoloExpert
 from cl_ray.models.yolo.network import Raw
-from cl_ray.models.yolo.specialists.arbitration import ALL_LABELS
 from cl_ray.store import Network, Objects
 
 

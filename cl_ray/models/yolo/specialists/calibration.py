@@ -15,8 +15,8 @@ from cl_ray.data.examples import Split
 from cl_ray.metrics.detection import Hits, match
 from cl_ray.models.base import Expert
 from cl_ray.models.scoring import predict_split
+from cl_ray.models.yolo.arbitration import FLOOR, Arbitration, Likeness
 from cl_ray.models.yolo.expert import YoloExpert
-from cl_ray.models.yolo.specialists.arbitration import FLOOR, Arbitration, Likeness
 from cl_ray.models.yolo.specialists.expert import on_its_base
 from cl_ray.models.yolo.specialists.second_look import Embedder
 from cl_ray.store import Network, Objects

@@ -8,8 +8,8 @@ import numpy as np
 
 from cl_ray.core.hardware import Hardware
 from cl_ray.core.results import Detection
+from cl_ray.models.yolo.arbitration import ALL_LABELS, Arbitration
 from cl_ray.models.yolo.expert import YoloExpert
-from cl_ray.models.yolo.specialists.arbitration import ALL_LABELS, Arbitration
 from cl_ray.models.yolo.specialists.second_look import Embedder
 from cl_ray.models.yolo.specialists.verdict import SpecialistClaims, lowest_score, verdict
 from cl_ray.store import Network, Objects

@@ -13,10 +13,10 @@ from cl_ray.data.splitting import spread
 from cl_ray.engine.jobs import Result, Session
 from cl_ray.engine.schedule import Schedule
 from cl_ray.models.scoring import score_expert
+from cl_ray.models.yolo.arbitration import Arbitration
 from cl_ray.models.yolo.branch import Branch
 from cl_ray.models.yolo.expert import YoloExpert
 from cl_ray.models.yolo.network import Detector
-from cl_ray.models.yolo.specialists.arbitration import Arbitration
 from cl_ray.models.yolo.specialists.calibration import calibrate, count_hits
 from cl_ray.models.yolo.specialists.depth import shallowest_enough, trial_steps
 from cl_ray.models.yolo.specialists.expert import on_its_base

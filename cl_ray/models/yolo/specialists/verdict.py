@@ -8,7 +8,7 @@ import numpy as np
 from cl_ray.core.boxes import CONFIDENCE
 from cl_ray.core.resizing import crop
 from cl_ray.core.results import Detection
-from cl_ray.models.yolo.specialists.arbitration import LOOK_FROM, Arbitration, arbitrate, reconsider, worth_a_look
+from cl_ray.models.yolo.arbitration import LOOK_FROM, Arbitration, arbitrate, reconsider, worth_a_look
 
 CROP = (160, 160)
 

@@ -165,7 +165,7 @@ def arbitrate(
     for rule, detections in claims:
         if rule.mode == "veto":
             vetoed = overlaps(detections, sure).max(1, initial=0) >= SAME_OBJECT
-            detections = [detections[index] for index in np.flatnonzero(~vetoed)]
+            detections = [detections[index] for index in np.flatnonzero(~vetoed).tolist()]
         entries += [entry for found in detections if is_shown(entry := _Entry(found, rule, is_claim=True))]
 
     contenders = [entry for entry in entries if entry.found.score >= FLOOR]
