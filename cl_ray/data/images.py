@@ -10,13 +10,19 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from cl_ray.core.depth import to_eight_bits
 from cl_ray.core.errors import DataError
+from cl_ray.data.filenames import is_image
 from cl_ray.io import files
 from cl_ray.io.files import TooLarge
 
 MAX_PIXELS = 64_000_000
+MAX_SIDE = 65_500
+"""JPEG's limit, so that any image can be saved with its labels drawn."""
 MAX_FILE_BYTES = 256 * 2**20
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF")
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+_JPEG_END = b"\xff\xd9"
 
 ImageSource = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 
@@ -37,17 +43,17 @@ def read_image(source: ImageSource, max_pixels: int = MAX_PIXELS) -> np.ndarray:
     if isinstance(source, np.ndarray):
         return _checked_array(source, max_pixels)
     if isinstance(source, Image.Image):
-        _admit(source.size, "The image", max_pixels)
+        admit(source.size, "The image", max_pixels)
         with _decoding("The image"):
             return as_rgb(ImageOps.exif_transpose(source))
     content, name = _content(source)
     with opened(content, name, max_pixels) as (image, header):
         pixels = None
-        if image.format in ("JPEG", "PNG") and image.mode == "RGB":
+        if image.format in ("JPEG", "PNG") and image.mode == "RGB" and not _has_deep_color(image, content):
             # OpenCV decodes straight into an array. Where it fails, Pillow says why.
             flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
             pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
-        return upright(as_rgb(image) if pixels is None else pixels, header.orientation)
+        return upright(decoded(image, content) if pixels is None else pixels, header.orientation)
 
 
 def read_header(location: str) -> Header:
@@ -61,18 +67,60 @@ def opened(content: bytes, name: str, max_pixels: int = MAX_PIXELS) -> Iterator[
     if not content:
         raise DataError(f"{name} is empty.")
     with _decoding(name):
-        # Not Image.open: it has a pixel limit of its own, and Ultralytics replaces it with one that installs packages.
-        Image.init()
-        for factory, accepts in (Image.OPEN[kind] for kind in _FORMATS if kind in Image.OPEN):
-            if accepts and accepts(content[:16]) is True:
-                image = factory(io.BytesIO(content), "")
-                break
-        else:
-            raise DataError(
-                f"{name} is not an image that can be read: it starts with {content[:16]!r}. Use JPEG or PNG."
-            )
-        _admit(image.size, name, max_pixels)
+        image = _open(content, name)
+        admit(image.size, name, max_pixels)
         yield image, _header(image)
+
+
+def _open(content: bytes, name: str = "") -> Image.Image:
+    """Not Image.open: it has a pixel limit of its own, and Ultralytics replaces it with one that installs packages."""
+    if content[4:8] == b"ftyp" and content[8:12] in _HEIF_BRANDS and b"avif" not in content[16:32]:
+        from pillow_heif import HeifImageFile
+
+        return HeifImageFile(io.BytesIO(content), "")
+    Image.init()
+    for factory, accepts in (Image.OPEN[kind] for kind in _FORMATS if kind in Image.OPEN):
+        if accepts and accepts(content[:16]) is True:
+            return factory(io.BytesIO(content), "")
+    if content.startswith(b"version https://git-lfs"):
+        raise DataError(f"{name} is not an image, but Git LFS's pointer to one. Fetch it with git lfs pull.")
+    start = content[:16].decode("ascii", "replace").split("\n")[0].strip()
+    if start.isascii() and start.isprintable() and len(start) > 3:
+        raise DataError(f'{name} is not an image, but text that starts with "{start}".')
+    remedy = "It is damaged, or has the wrong name." if is_image(name) else "It is damaged, or of an unknown format."
+    raise DataError(f"{name} is not an image that can be read. {remedy}")
+
+
+def decoded(image: Image.Image, content: bytes) -> np.ndarray:
+    """The RGB pixels of what `opened` gave for `content`, not yet turned upright."""
+    if _has_deep_color(image, content):
+        image.load()  # Where the file is damaged, Pillow says why.
+        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+        pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+        is_grey = (pixels == pixels[..., :1]).all()
+        return to_eight_bits(pixels[..., 0])[..., None].repeat(3, axis=2) if is_grey else to_eight_bits(pixels)
+    try:
+        return as_rgb(image)
+    except OSError:
+        if image.format == "JPEG" and (pixels := _without_end_marker(image, content)) is not None:
+            return pixels
+        raise
+
+
+def _has_deep_color(image: Image.Image, content: bytes) -> bool:
+    """Whether the file has 16 bits in each channel, of which Pillow keeps the upper 8."""
+    if image.mode not in ("RGB", "RGBA"):
+        return False
+    if image.format == "TIFF":
+        return 16 in image.getexif().get(ExifTags.Base.BitsPerSample, ())
+    return image.format == "PNG" and content[24] == 16
+
+
+def _without_end_marker(image: Image.Image, content: bytes) -> np.ndarray | None:
+    """Some cameras omit a JPEG's last two bytes. It is whole if what follows in their place changes no pixel."""
+    end = _JPEG_END if image.info.get("progressive") else b""
+    first, second = (as_rgb(_open(content.removesuffix(b"\xff") + fill * 32 + end)) for fill in (b"\x00", b"\xa5"))
+    return first if np.array_equal(first, second) else None
 
 
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
@@ -89,7 +137,7 @@ def as_rgb(image: Image.Image) -> np.ndarray:
     if image.mode == "F":
         raise ValueError("its pixels are floats of unknown range, where 8 or 16 bits are needed")
     if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8, not scale them.
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+        image = Image.fromarray(to_eight_bits(np.asarray(image).clip(0, 65535).astype(np.uint16)))
     if image.mode == "P":
         image = image.convert("RGBA")
     return np.array(image if image.mode == "RGB" else image.convert("RGB"))
@@ -114,17 +162,21 @@ def _content(source: object) -> tuple[bytes, str]:
 
 
 def _checked_array(array: np.ndarray, max_pixels: int) -> np.ndarray:
+    if array.dtype == np.uint16 and array.size:
+        array = to_eight_bits(array[..., 0] if array.shape[2:] == (1,) else array)
     if array.dtype != np.uint8:
         raise DataError(f"The array holds {array.dtype}. Scale it to 0-255 and convert it with astype('uint8').")
     if array.ndim == 2:
         array = array[..., None]
     if array.ndim != 3 or array.shape[2] not in (1, 3, 4) or not array.size:
         raise DataError(f"The array has shape {array.shape}, but an RGB image is height x width x 3.")
-    _admit((array.shape[1], array.shape[0]), "The array", max_pixels)
+    admit((array.shape[1], array.shape[0]), "The array", max_pixels)
     return np.ascontiguousarray(array.repeat(3, axis=2) if array.shape[2] == 1 else array[..., :3])
 
 
-def _admit(size: tuple[int, int], name: str, max_pixels: int) -> None:
+def admit(size: tuple[int, int], name: str, max_pixels: int = MAX_PIXELS) -> None:
+    if max(size) > MAX_SIDE:
+        raise TooLarge(f"{name} is {size[0]}x{size[1]}; no side may be over {MAX_SIDE:,} pixels. Scale it down.")
     if size[0] * size[1] > max_pixels:
         raise TooLarge(f"{name} is {size[0]}x{size[1]}; the limit is {max_pixels:,} pixels. Scale it down.")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from cl_ray.data.images import Header, as_rgb, opened, upright
+from cl_ray.data.images import Header, decoded, opened, upright
 
 _SIDE = 16
 _BUCKET = 64  # Comparing with this many at most keeps the search linear, even for a parked camera.
@@ -16,7 +16,7 @@ def glance(content: bytes, name: str) -> tuple[bytes, Header]:
     """A grey thumbnail. It takes the whole file to make, so a damaged one is noticed."""
     with opened(content, name) as (image, header):
         image.draft(None, (4 * _SIDE, 4 * _SIDE))
-        small = cv2.resize(as_rgb(image), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+        small = cv2.resize(decoded(image, content), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     return upright(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY), header.orientation).tobytes(), header
 
 
