@@ -1,21 +1,21 @@
 """Taking in a segmentation model that was trained elsewhere."""
 
-import io
 import json
-import pickle
-from typing import Any
+import re
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load
 
 from cl_ray.config import ExpertSettings
 from cl_ray.core.errors import ConfigError
 from cl_ray.io import files
+from cl_ray.models.smp.checkpoints import read_tensors
 from cl_ray.models.smp.network import Segmenter, describe, normalization
 from cl_ray.store import Network, Objects
 
 _NOT_OPTIONS = {"encoder_name", "encoder_weights", "in_channels", "classes", "activation"}
+_HEAD = "segmentation_head."
+_WRAPPER = re.compile(r"(?<![^.])(module|_orig_mod)\.")
+_OTHER_COPY = re.compile(r"(?<![a-z])(ema|swa|teacher|optim)", re.IGNORECASE)
 
 
 def adopt(location: str, expert: ExpertSettings, classes: tuple[str, ...] | None, objects: Objects) -> Network:
@@ -30,7 +30,10 @@ def adopt(location: str, expert: ExpertSettings, classes: tuple[str, ...] | None
     state = _read_state(location)
     heads = [tensor for key, tensor in state.items() if key.startswith("segmentation_head.") and tensor.ndim == 4]
     if not heads:
-        raise ConfigError(f"{location} is not an smp model's state dict: it has no segmentation_head.")
+        raise ConfigError(
+            f"{location} is not an smp model's state dict: it has no segmentation_head. "
+            "For a YOLO checkpoint, set task=detection."
+        )
     outputs = len(heads[-1])
     if not classes or len(classes) != max(outputs, 2):
         raise ConfigError(
@@ -52,21 +55,10 @@ def adopt(location: str, expert: ExpertSettings, classes: tuple[str, ...] | None
 
 
 def _read_state(location: str) -> dict[str, torch.Tensor]:
-    content = files.read_bytes(location)
-    try:
-        is_safetensors = location.endswith(".safetensors")
-        state: Any = load(content) if is_safetensors else torch.load(io.BytesIO(content), "cpu", weights_only=True)
-        state = state.get("state_dict", state)
-        # Lightning and DDP put the attribute that held the model in front of every key.
-        prefix = next((key.partition("segmentation_head.")[0] for key in state if "segmentation_head." in key), "")
-        parts = ("encoder.", "decoder.", "segmentation_head.", "classification_head.")
-        return {
-            key.removeprefix(prefix): value
-            for key, value in state.items()
-            if key.removeprefix(prefix).startswith(parts)
-        }
-    except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, AttributeError, IndexError) as error:
-        raise ConfigError(
-            f"{location} is not a state dict. Save the model with torch.save(model.state_dict(), ...) or "
-            "model.save_pretrained(...). For a YOLO checkpoint, set task=detection."
-        ) from error
+    """The model's own tensors, wherever in the checkpoint they are and whatever wrapped the model."""
+    # DDP and torch.compile put their own names into the keys.
+    tensors = {_WRAPPER.sub("", key): tensor for key, tensor in read_tensors(location).items()}
+    prefixes = [key.partition(_HEAD)[0] for key in tensors if _HEAD in key]
+    prefix = min(prefixes, key=lambda prefix: bool(_OTHER_COPY.search(prefix)), default="")
+    wanted = tuple(prefix + part for part in ("encoder.", "decoder.", _HEAD, "classification_head."))
+    return {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(wanted)}
