@@ -25,7 +25,7 @@ def check(
     """Count a dataset's images and labels, and list everything that is wrong with it."""
     from cl_ray.config import parse_overrides, validate
     from cl_ray.config.data import CheckSpec
-    from cl_ray.data import NoLabels, check_dataset, open_dataset
+    from cl_ray.data import NoLabels, Problem, check_dataset, open_dataset
     from cl_ray.io import files
 
     if sheet and sheet.suffix.lower() not in (".png", ".jpg", ".jpeg"):
@@ -37,8 +37,11 @@ def check(
         except NoLabels as error:
             if spec.task:
                 raise
-            err.print(f"{error} Checking the images alone.")
             dataset = open_dataset(spec, labelled=False)
+            if error.unread:
+                dataset.problems.append(Problem(error.unread, str(error)))
+            elif spec.format != "images":
+                err.print(f"{error} Checking the images alone.")
     report = check_dataset(dataset)
 
     if as_json:
@@ -69,14 +72,19 @@ def _print_counts(dataset: "Dataset", report: "Report") -> None:
 
 
 def _print_problems(report: "Report") -> None:
+    from cl_ray.data.report import error_messages
+
+    for reason, locations in report.files_left_out.items():
+        if reason not in report.warnings:
+            err.print(f"Left out: {reason} ({len(locations):,}), such as {locations[0]}")
     for kind, count in report.warnings.items():
         err.print(f"Warning: {kind} ({count:,})", style="yellow")
         for problem in [problem for problem in report.problems if problem.kind == kind][:_EXAMPLES]:
             err.print(f"  {problem.message}")
         if count > _EXAMPLES:
             err.print("  --json lists them all.")
-    for problem in report.errors:
-        err.print(f"Error: {problem.message}", style="red")
+    for message in error_messages(report.problems):
+        err.print(f"Error: {message}", style="red")
     errors = len(report.errors)
     err.print(f"{errors:,} error{'s' * (errors > 1)}." if errors else "No errors.")
 

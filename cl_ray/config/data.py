@@ -56,6 +56,8 @@ class DataOptions(Settings):
 class DataSpec(DataOptions):
     data: DataLocation
     """A folder, a zip file or a URI."""
+    labels: DataLocation | None = None
+    """A folder, zip file or label file, where the labels are not with the images."""
 
 
 class CheckSpec(DataSpec):

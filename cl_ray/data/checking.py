@@ -16,7 +16,7 @@ from cl_ray.core.errors import DataError, redact
 from cl_ray.data.dataset import Dataset, Problem, Sample
 from cl_ray.data.images import MAX_FILE_BYTES, Header
 from cl_ray.data.likeness import distance, glance, look_alikes
-from cl_ray.data.masks import IGNORE
+from cl_ray.data.masks import IGNORE, Color, shown_colors
 from cl_ray.data.report import Report
 from cl_ray.io import files
 
@@ -31,6 +31,9 @@ class _Findings:
     size: tuple[int, int] | None = None
     thumbnail: bytes = b""
     counts: np.ndarray | int = 0
+    teaches: bool = False
+    """Whether its labels show anything to learn."""
+    palette: dict[int, Color] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
 
 
@@ -42,12 +45,18 @@ def check_dataset(dataset: Dataset) -> Report:
     counts = {split: np.zeros(_bins(dataset), np.int64) for split in splits}
     thumbnails: dict[str, dict[str, bytes]] = {split: {} for split in dataset.splits}
     frame_ids = {}
+    teaching: set[str] = set()
+    palettes: dict[tuple[int, Color], str] = {}
     for split, samples in splits.items():
         fingerprint.update(f"{split} {len(samples)}".encode())
         for sample, found in zip(samples, _inspect_all(dataset, samples), strict=True):
             fingerprint.update(found.digest)
             problems += found.problems
             counts[split] += found.counts
+            if found.teaches:
+                teaching.add(split)
+            for entry in found.palette.items():
+                palettes.setdefault(entry, sample.label_name)
             if found.size:
                 sizes[found.size] += 1
                 thumbnails[split][sample.image] = found.thumbnail
@@ -62,8 +71,10 @@ def check_dataset(dataset: Dataset) -> Report:
 
     total = sum(counts.values(), np.zeros(_bins(dataset), np.int64))
     named = dict(enumerate(dataset.classes)) or {int(value): str(value) for value in np.flatnonzero(total)}
+    problems += _differing_palettes(palettes)
     if dataset.task and not any(problem.error for problem in problems):
-        problems += _absent_classes(dataset, {name: int(total[index]) for index, name in named.items()})
+        totals = {name: int(total[index]) for index, name in named.items()}
+        problems += _nothing_to_learn(dataset, totals, teaching) or _absent_classes(dataset, totals)
     problems += _similar_names(dataset)
     return Report(
         task=dataset.task,
@@ -77,6 +88,8 @@ def check_dataset(dataset: Dataset) -> Report:
         fingerprint=fingerprint.hexdigest(),
         frame_ids=frame_ids,
         copies=frozenset(copies),
+        files_read=dataset.files_read,
+        files_left_out=dataset.left_out,
     )
 
 
@@ -108,21 +121,54 @@ def _inspect(dataset: Dataset, sample: Sample) -> _Findings:
 def _inspect_label(dataset: Dataset, sample: Sample, header: Header, found: _Findings) -> None:
     """The digest is of the decoded labels, so it follows the options and not the way that a file was saved."""
     if dataset.task == "segmentation":
-        mask = dataset.decode_mask(sample, sample.read_label(), header)
+        content = sample.read_label()
+        mask = dataset.decode_mask(sample, content, header)
         found.counts = np.bincount(mask.ravel(), minlength=_bins(dataset))
+        found.palette = shown_colors(dataset.masks, content, sample.label_name)
+        blank = [IGNORE, dataset.classes.index(dataset.unpainted)] if dataset.unpainted else [IGNORE]
+        found.teaches = found.counts[blank].sum() < mask.size or not dataset.classes
         decoded = mask.tobytes()
     else:
         boxes, repairs = dataset.decode_boxes(sample, sample.read_label(), header)
         found.counts = np.bincount(boxes.labels, minlength=_bins(dataset))
         found.problems += [Problem.counted(sample.label_name, kind, f"had {kind}: {n}") for kind, n in repairs.items()]
+        found.teaches = not (boxes.crowd | boxes.difficult).all()
         decoded = b"".join(array.tobytes() for array in (boxes.xyxy, boxes.labels, boxes.crowd, boxes.difficult))
     found.digest += hashlib.sha256(decoded).digest()
 
 
+def _differing_palettes(palettes: dict[tuple[int, Color], str]) -> list[Problem]:
+    """An editor that saves each mask with a palette of its own numbers the classes differently in each."""
+    recolored = {value for value, count in Counter(value for value, _ in palettes).items() if count > 1}
+    first_seen: dict[Color, tuple[int, str]] = {}
+    for (value, color), file in palettes.items():
+        other_value, other_file = first_seen.setdefault(color, (value, file))
+        if other_file != file and recolored & {value, other_value}:
+            message = (
+                f"The masks' palettes differ: the colour {list(color)} is value {value} in {file}, but {other_value} "
+                f"in {other_file}. Read them by colour, with each class's, such as colors: {{road: {list(color)}}}."
+            )
+            return [Problem(file, message)]
+    return []
+
+
+def _nothing_to_learn(dataset: Dataset, totals: dict[str, int], teaching: set[str]) -> list[Problem]:
+    if "train" in teaching or (teaching and not dataset.train):
+        return []
+    if teaching:
+        cause = "has no label to learn from in its training images"
+    elif not any(totals.values()):
+        cause = "has no label of any of its classes"
+    elif dataset.task == "detection":
+        cause = "has only boxes that are marked iscrowd or difficult"
+    else:
+        cause = f"has only pixels of {dataset.unpainted}"
+    where = redact(dataset.location)
+    return [Problem(where, f"{where} {cause}, so there is nothing to learn{' or score' * (not teaching)}.")]
+
+
 def _absent_classes(dataset: Dataset, totals: dict[str, int]) -> list[Problem]:
     where = redact(dataset.location)
-    if not any(totals.values()):
-        return [Problem(where, f"{where} has no label of any of its classes, so there is nothing to learn or score.")]
     absent = [name for name, total in totals.items() if not total]
     return [Problem.counted(where, "classes without labels", f"has no label of the class {name}") for name in absent]
 

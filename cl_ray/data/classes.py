@@ -5,6 +5,10 @@ from dataclasses import dataclass
 
 from cl_ray.config import DataOptions
 from cl_ray.core.errors import DataError, choices
+from cl_ray.core.names import name_key
+
+BACKGROUND = "background"
+"""The class of the pixels that nobody painted."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,38 @@ def map_classes(own: Sequence[str] | None, options: DataOptions, origin: str) ->
         renamed, names = [name if name in names else "" for name in renamed], wanted
     index = {name: position for position, name in enumerate(names)}
     return ClassMap(names, tuple(index.get(name, -1) for name in renamed))
+
+
+def background_of(names: Iterable[str]) -> str | None:
+    return next((name for name in names if name_key(name) in (BACKGROUND, "bg")), None)
+
+
+def map_mask_classes(own: Sequence[str] | None, options: DataOptions, origin: str) -> ClassMap:
+    """As `map_classes`, but tools add a background of their own, so the user's classes may do without it.
+
+    It is then unlabelled. A lone class keeps it, having nothing else to be told from.
+    """
+    background = background_of(own or ())
+    if not (own and background and (options.classes or options.keep)):
+        return map_classes(own, options, origin)
+    if background in (options.rename or {}) or background in (options.keep or ()):
+        return map_classes(own, options, origin)
+
+    given = background_of(options.classes or ())
+    classes = tuple(name for name in options.classes or () if name != given) or None
+    painted = [name for name in own if name != background]
+    mapped = map_classes(painted or [background], options.model_copy(update={"classes": classes}), origin)
+    names = list(mapped.names)
+    if given and options.classes and (len(names) == 1 or not options.keep):
+        names.insert(options.classes.index(given), given)
+    elif len(names) == 1:
+        names.insert(0, background)
+    targets = {
+        name: names.index(mapped.names[at]) for name, at in zip(painted, mapped.targets, strict=False) if at >= 0
+    }
+    if len(names) > len(mapped.names):
+        targets[background] = names.index(given or background)
+    return ClassMap(tuple(names), tuple(targets.get(name, -1) for name in own))
 
 
 def _require(option: str, names: Iterable[str], known: Sequence[str], origin: str, remedy: str = "") -> None:

@@ -9,8 +9,10 @@ import numpy as np
 from cl_ray.config import Task
 from cl_ray.core.errors import DataError, redact
 from cl_ray.data.boxes import Boxes, Drawn, settle
+from cl_ray.data.classes import background_of
+from cl_ray.data.filenames import SPLITS
 from cl_ray.data.images import MAX_FILE_BYTES, Header, read_header, upright
-from cl_ray.data.tree import SPLITS
+from cl_ray.data.text import MAX_TEXT_BYTES
 from cl_ray.io import files
 
 
@@ -22,7 +24,9 @@ class Sample:
     """The location of its label file, or the labels themselves where one file held every image's."""
 
     def read_label(self) -> bytes:
-        return files.read_bytes(self.label, MAX_FILE_BYTES) if isinstance(self.label, str) else self.label
+        if isinstance(self.label, bytes):
+            return self.label
+        return files.read_bytes(self.label, MAX_TEXT_BYTES if self.label.lower().endswith(".txt") else MAX_FILE_BYTES)
 
     @property
     def label_name(self) -> str:
@@ -38,14 +42,16 @@ class Problem:
     """An error stops training. Anything else is only counted."""
     kind: str = "error"
     """What it is counted under."""
+    left_out: int = 0
+    """How many labels within the file are not used because of it."""
 
     @classmethod
-    def counted(cls, file: str, kind: str, detail: str) -> "Problem":
-        return cls(redact(file), redact(f"{file} {detail}."), False, kind)
+    def counted(cls, file: str, kind: str, detail: str, left_out: int = 0) -> "Problem":
+        return cls(redact(file), redact(f"{file} {detail}."), False, kind, left_out)
 
 
 class MaskDecoder(Protocol):
-    def __call__(self, content: bytes, name: str) -> np.ndarray: ...
+    def __call__(self, content: bytes, name: str, size: tuple[int, int]) -> np.ndarray: ...
 
 
 class BoxDecoder(Protocol):
@@ -67,6 +73,14 @@ class Dataset:
     targets: tuple[int, ...] = field(repr=False)
     masks: MaskDecoder | None = field(repr=False)
     boxes: BoxDecoder | None = field(repr=False)
+    files_read: int = 0
+    left_out: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    """The images, label files and videos under the source that are not read, by reason."""
+
+    @property
+    def unpainted(self) -> str | None:
+        """The class of the pixels that show none of the others, if there is one."""
+        return background_of(self.classes) if self.task == "segmentation" else None
 
     @property
     def splits(self) -> dict[str, list[Sample]]:
@@ -82,13 +96,14 @@ class Dataset:
     def decode_mask(self, sample: Sample, content: bytes, header: Header) -> np.ndarray:
         if self.masks is None:
             raise DataError(f"{self.location} was not opened for segmentation, so it has no masks.")
-        mask = self.masks(content, sample.label_name)
+        mask = self.masks(content, sample.label_name, header.size)
         size = mask.shape[::-1]
         if header.is_sideways(size):
             return upright(mask, header.orientation)
         if size != header.size:
+            subject = sample.label_name if isinstance(sample.label, str) else f"The drawing on {sample.label_name}"
             raise DataError(
-                f"{sample.label_name} is {size[0]}x{size[1]}, but its image is {header.size[0]}x{header.size[1]}. "
+                f"{subject} is {size[0]}x{size[1]}, but its image is {header.size[0]}x{header.size[1]}. "
                 "Export both at one size."
             )
         return mask

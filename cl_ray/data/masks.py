@@ -3,15 +3,19 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from cl_ray.core.errors import DataError
 from cl_ray.data.classes import ClassMap
 from cl_ray.data.images import as_rgb, opened, upright
 
 IGNORE = 255
+Color = tuple[int, int, int]
+_NEARLY_BLACK = 40
 
 
 def indices(classes: ClassMap) -> list[int]:
@@ -33,7 +37,7 @@ class IndexMasks:
     advise: bool = False
     """Whether `ignore` and `values` apply, so that an error can offer them."""
 
-    def __call__(self, content: bytes, name: str) -> np.ndarray:
+    def __call__(self, content: bytes, name: str, size: tuple[int, int]) -> np.ndarray:
         values = self._values(content, name)
         table = self._table
         mask = cv2.LUT(values, table[:256]) if values.dtype == np.uint8 else table[values]
@@ -54,6 +58,8 @@ class IndexMasks:
             if image.format == "PNG" and content[24] == 16 and image.mode in ("RGB", "RGBA"):  # Pillow keeps 8 bits.
                 image.load()
                 values = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)[..., 2::-1]
+            elif image.mode == "P" and _is_grey_palette(_used_colors(image)):
+                values = np.asarray(image.convert("RGBA"))[..., 0]
             else:
                 values = np.asarray(image)  # For a palette, these are the indices.
         if values.ndim == 3:
@@ -86,9 +92,11 @@ class IndexMasks:
 class ColorMasks:
     """Masks whose pixels are declared colours."""
 
-    meanings: Mapping[tuple[int, int, int], int]
+    meanings: Mapping[Color, int]
+    origin: str = "colors"
+    """What declares them."""
 
-    def __call__(self, content: bytes, name: str) -> np.ndarray:
+    def __call__(self, content: bytes, name: str, size: tuple[int, int]) -> np.ndarray:
         with opened(content, name) as (image, header):
             pixels = upright(as_rgb(image), header.orientation)
         colors = sorted(self.meanings)
@@ -96,10 +104,67 @@ class ColorMasks:
         nearest = np.searchsorted(known, codes).clip(max=len(known) - 1)
         if (undeclared := known[nearest] != codes).any():
             raise DataError(
-                f"{name} holds the colour {pixels[undeclared][0].tolist()}, which colors does not declare. "
+                f"{name} holds the colour {pixels[undeclared][0].tolist()}, which {self.origin} does not declare. "
                 "Add it under its class's name, or under the name ignore."
             )
         return np.array([self.meanings[color] for color in colors], np.uint8)[nearest]
+
+
+@dataclass(frozen=True)
+class LegendMasks:
+    """Masks whose legend gives both colours and values. Tools export either kind."""
+
+    colors: ColorMasks
+    values: IndexMasks
+
+    def __call__(self, content: bytes, name: str, size: tuple[int, int]) -> np.ndarray:
+        return (self.colors if self.is_colored(content, name) else self.values)(content, name, size)
+
+    def is_colored(self, content: bytes, name: str) -> bool:
+        with opened(content, name) as (image, _):
+            if image.mode not in ("P", "RGB", "RGBA") or image.format == "JPEG":
+                return False
+            used = set(_used_colors(image).values()) if image.mode == "P" else _few_colors(image)
+            return used <= self.colors.meanings.keys() or (image.mode != "P" and not all(map(_is_grey, used)))
+
+
+def holds_colors(content: bytes, name: str) -> bool:
+    """Whether a mask has colours and no values."""
+    with opened(content, name) as (image, _):
+        return image.mode in ("RGB", "RGBA") and not all(map(_is_grey, _few_colors(image)))
+
+
+def shown_colors(decoder: object, content: bytes, name: str) -> dict[int, Color]:
+    """The colour in which a palette shows each value, if the mask is read by its values."""
+    if not isinstance(decoder, IndexMasks | LegendMasks):
+        return {}
+    with opened(content, name) as (image, _):
+        if image.mode != "P" or (isinstance(decoder, LegendMasks) and decoder.is_colored(content, name)):
+            return {}
+        colors = _used_colors(image)
+        return {color[0]: color for color in colors.values()} if _is_grey_palette(colors) else colors
+
+
+def _used_colors(image: Image.Image) -> dict[int, Color]:
+    used = np.flatnonzero(image.histogram()).tolist()
+    palette = [*(image.getpalette() or ()), *[0] * 768]
+    return {index: (palette[3 * index], palette[3 * index + 1], palette[3 * index + 2]) for index in used}
+
+
+def _few_colors(image: Image.Image) -> set[Color]:
+    """An RGB image's colours. With more than there are greys, one that is not grey stands for them."""
+    counted: Any = image.convert("RGB").getcolors(256)
+    return {color for _, color in counted} if counted else {(-1, 0, 0)}
+
+
+def _is_grey(color: Color) -> bool:
+    return color[0] == color[1] == color[2]
+
+
+def _is_grey_palette(colors: Mapping[int, Color]) -> bool:
+    """PNG optimisers turn a grey mask into a palette of its values. Nobody would choose such colours to look at."""
+    levels = {color[0] for color in colors.values()} - {0, IGNORE}
+    return all(map(_is_grey, colors.values())) and bool(levels) and max(levels) <= _NEARLY_BLACK
 
 
 def _codes(colors: np.ndarray) -> np.ndarray:

@@ -1,10 +1,11 @@
 """What checking a dataset found."""
 
 import dataclasses
+import re
 import statistics
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from cl_ray.config import Task
@@ -12,6 +13,8 @@ from cl_ray.core.errors import DataError
 from cl_ray.data.dataset import Problem
 
 _LISTED = 5
+_PARTICULARS = re.compile(r"""\S*/\S*|'[^']*'|"[^"]*"|[-\d.,\s]|(?<=value)s|(?<=mark)s""")
+"""What differs between the messages of one cause: paths, quotations, numbers and plurals."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,17 @@ class Report:
     """For each image, a number that follows from its file's contents."""
     copies: frozenset[str]
     """The validation and test images that are a training image, even if resized or compressed again."""
+    files_read: int = 0
+    files_left_out: dict[str, list[str]] = field(default_factory=dict)
+    """The images, label files and videos under the source that were not read, by reason."""
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """How many files, or labels within files, are not used, by reason. A reason is a plural phrase."""
+        counts = Counter({reason: len(locations) for reason, locations in self.files_left_out.items()})
+        for problem in self.problems:
+            counts[problem.kind] += problem.left_out
+        return dict(+counts)
 
     @property
     def errors(self) -> list[Problem]:
@@ -73,14 +87,35 @@ class Report:
             "frame_size": list(self.frame_size),
             "sizes": {f"{width}x{height}": count for (width, height), count in self.sizes.most_common()},
             "fingerprint": self.fingerprint,
+            "left_out": self.left_out,
+            "files": {"read": self.files_read, "left_out": self.files_left_out},
             "errors": len(self.errors),
             "warnings": dict(self.warnings),
             "problems": [dataclasses.asdict(problem) for problem in self.problems],
         }
 
 
+def error_messages(problems: Iterable[Problem]) -> list[str]:
+    """One for each cause, with a count."""
+    causes: dict[str, list[Problem]] = {}
+    for problem in problems:
+        if problem.error:
+            wording = _PARTICULARS.sub("", problem.message.replace(problem.file, ""))
+            causes.setdefault(wording if problem.kind == "error" else problem.kind, []).append(problem)
+    messages = []
+    for first, *others in causes.values():
+        more = len({problem.file for problem in others} - {first.file})
+        count = (
+            f"in {more:,} more file{'s' * (more > 1)}"
+            if more
+            else f"{len(others):,} more time{'s' * (len(others) > 1)}"
+        )
+        messages.append(first.message + f" The same happens {count}." * bool(others))
+    return messages
+
+
 def raise_errors(problems: Iterable[Problem]) -> None:
-    messages = [problem.message for problem in problems if problem.error]
+    messages = error_messages(problems)
     if len(messages) > _LISTED:
         messages[_LISTED:] = [f"... and {len(messages) - _LISTED} more. cl-ray check lists them all."]
     if messages:

@@ -9,8 +9,12 @@ import cv2
 import numpy as np
 
 from cl_ray.core.errors import DataError
+from cl_ray.data.accounting import PREVIEWS, LeftOut, by_reason, unusable
+from cl_ray.data.filenames import is_image, is_video_file, natural
 from cl_ray.data.frames import Frame, is_stream, is_video, read_frames
-from cl_ray.data.tree import is_image, list_files
+from cl_ray.data.roles import is_named_as_mask, sort_files
+from cl_ray.data.tree import Tree, is_one_file
+from cl_ray.io import files
 
 CANDIDATES = 4
 """Frames looked at for each one wanted, where there is no need to see them all."""
@@ -27,13 +31,41 @@ class Still(NamedTuple):
     image: str | bytes
     """An image's location, or a video's frame as a JPEG."""
     thumbnail: np.ndarray
+    time: float | None = None
+
+
+class Footage(NamedTuple):
+    sources: list[str]
+    """The images and videos to read, in natural order."""
+    left_out: LeftOut
+    """Every other file, by reason."""
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {reason: len(locations) for reason, locations in self.left_out.items()}
+
+
+def list_footage(location: str | os.PathLike[str]) -> Footage:
+    """A file or a stream, or what is under a folder, in a zip file or at a URI."""
+    if is_stream(os.fspath(location)):
+        return Footage([os.fspath(location)], {})
+    if is_one_file(location := files.locate(location)):
+        return Footage([location], {})
+    tree = Tree.at(location)
+    frames, masks = sort_files(tree)
+    keys = {frame.key for frame in frames}
+    reasons = dict.fromkeys(tree.previews, PREVIEWS)
+    reasons |= {mask.path: "masks" for mask in masks if mask.key in keys and is_named_as_mask(mask.path)}
+    others = [path for path in tree.paths if not (is_image(path) or is_video_file(path))]
+    reasons |= {path: unusable(path) or "files that are no image or video" for path in others}
+    if not (paths := sorted((path for path in tree.paths if path not in reasons), key=natural)):
+        example = f", only files such as {min(others)}" if others else ""
+        raise DataError(f"{tree} holds no images or videos{example}.")
+    return Footage([*map(tree.locate, paths)], by_reason((tree.locate(path), why) for path, why in reasons.items()))
 
 
 def list_sources(location: str | os.PathLike[str]) -> list[str]:
-    """A file or a stream, or the images and videos under a folder, in a zip file or at a URI, in natural order."""
-    if is_stream(os.fspath(location)):
-        return [os.fspath(location)]
-    return list_files(location, lambda path: is_image(path) or is_video(path), "images or videos")
+    return list_footage(location).sources
 
 
 def still_frames(location: str, most: int) -> list[tuple[str, str | bytes]]:
@@ -42,7 +74,7 @@ def still_frames(location: str, most: int) -> list[tuple[str, str | bytes]]:
         raise DataError(f"{location} is a stream. Take frames from it first, with `cl-ray sample`.")
 
     def read(sources: list[str]) -> Iterator[Frame]:
-        for source in _evenly(sources, CANDIDATES * most):
+        for source in evenly(sources, CANDIDATES * most):
             yield from read_frames(source, about=CANDIDATES * most)
 
     return [(still.name, still.image) for still in choose_stills(list_sources(location), most, read)]
@@ -57,10 +89,10 @@ def choose_stills(sources: list[str], most: int, read: Callable[[list[str]], Ite
         pools.append(_spread(read(group), share, [still for pool in pools for still in pool]))
         while share > 1 and sum(min(len(pool), share - 1) for pool in pools) >= most:
             share -= 1
-        pools = [_evenly(pool, share) for pool in pools if pool]
+        pools = [evenly(pool, share) for pool in pools if pool]
         if len(pools) > 2 * most:
-            pools = _evenly(pools, most)
-    return _evenly(list(itertools.chain(*pools)), most)
+            pools = evenly(pools, most)
+    return evenly(list(itertools.chain(*pools)), most)
 
 
 def _spread(frames: Iterable[Frame], most: int, chosen: list[Still]) -> list[Still]:
@@ -74,11 +106,11 @@ def _spread(frames: Iterable[Frame], most: int, chosen: list[Still]) -> list[Sti
             continue
         if seen % step == 0:
             image = frame.source if frame.time is None else jpeg(frame.pixels)
-            kept.append(Still(frame.source, frame.number, frame.name, image, thumbnail))
+            kept.append(Still(frame.source, frame.number, frame.name, image, thumbnail, frame.time))
         latest, seen = [thumbnail], seen + 1
         if len(kept) > 2 * most:
             kept, step = kept[::2], 2 * step
-    return _evenly(kept, most)
+    return evenly(kept, most)
 
 
 def jpeg(pixels: np.ndarray) -> bytes:
@@ -90,6 +122,6 @@ def _is_among(thumbnail: np.ndarray, others: list[np.ndarray]) -> bool:
     return bool(((changes > _LEVELS).sum(1) < _CELLS).any())
 
 
-def _evenly(items: Sequence[_Item], most: int) -> list[_Item]:
+def evenly(items: Sequence[_Item], most: int) -> list[_Item]:
     count = min(most, len(items))
     return [items[(2 * place + 1) * len(items) // (2 * count)] for place in range(count)]

@@ -67,8 +67,11 @@ def test_boxes_round_trip(tmp_path_factory, writer, boxes):
 
 
 def test_crowds_and_difficult_objects_are_flagged(tmp_path):
-    assert read(tmp_path / "coco", coco(BOX, iscrowd=1))[1].crowd.tolist() == [True]
-    assert read(tmp_path / "voc", voc(BOX, "<difficult>1</difficult>"))[1].difficult.tolist() == [True]
+    for flag, labels in (("crowd", coco(BOX, iscrowd=1)), ("difficult", voc(BOX, "<difficult>1</difficult>"))):
+        with pytest.raises(DataError, match="only boxes that are marked iscrowd or difficult, so there is nothing"):
+            read(tmp_path / flag, labels)
+        dataset = opened(tmp_path / flag)
+        assert getattr(dataset.read_boxes(dataset.train[0]), flag).tolist() == [True]
 
 
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])

@@ -32,10 +32,10 @@ def test_every_problem_is_found_at_once(scenes):
     write(scenes, broken | {"masks/val/0001.png": np.full((64, 96), 9, np.uint8)})
     report = check_dataset(opened(scenes, classes=CLASSES))
     assert [problem.file for problem in report.errors] == [f"{scenes}/{n}" for n in [*broken, "masks/val/0001.png"]]
-    with pytest.raises(DataError, match=r"(?s)0000\.png is empty.*and 2 more"):
+    with pytest.raises(DataError, match=r"0000\.png is empty. The same happens in 5 more files.\n.*value 9"):
         report.raise_errors()
     result = run(scenes, f"classes=[{', '.join(CLASSES)}]", "--sheet", scenes / "sheet.jpg")
-    assert (result.exit_code, result.stderr.count("Error: ")) == (1, 7)
+    assert (result.exit_code, result.stderr.count("Error: ")) == (1, 2)
 
 
 def test_copies_across_splits_are_warnings(scenes):

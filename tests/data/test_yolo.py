@@ -68,7 +68,18 @@ def test_yaml_errors(tmp_path, yaml, message):
 
 @pytest.mark.parametrize(
     "label",
-    ["\ufeff1 .5 .5 .5 .5", "\r\n1\t0.5\t0.5\t0.5\t0.5 \r\n\r\n", "1.0  5e-1 0.5 0.5 0.5", "1 .25 .25 .75 .25 .5 .75"],
+    [
+        *("\ufeff1 .5 .5 .5 .5", "\r\n1\t0.5\t0.5\t0.5\t0.5 \r\n\r\n", "1.0  5e-1 0.5 0.5 0.5"),
+        *(
+            "1,0.5,0.5,0.5,0.5",
+            "1, 0.5, 0.5, 0.5, 0.5,",
+            "1 0,5 0,5 0,5 0,5",
+            "1;0,5;0,5;0,5;0,5\n;;;;",
+            "1 0,5 .5 .5 .5",
+        ),
+        *("1 .5 .5 .5 .5 0.87", "1 .5 .5 .5 .5 12", "1 .5 .5 .5 .5 0.87 1", "1 .5 .5 .5 .5 0.87 14"),
+        *("1 .25 .25 .75 .25 .5 .75", "1 .25 .25 .75 .25 .5 .75 0.87", "1 .25 .25 .75 .25 .5 .75 0.87 14"),
+    ],
 )
 def test_label_text_as_people_save_it(tmp_path, label):
     assert boxes_of(opened(export(tmp_path, label=label))) == [("person", 10, 5, 30, 15)]
@@ -80,8 +91,13 @@ def test_label_text_as_people_save_it(tmp_path, label):
         ("0 20 10 8 8", "line 1 has 20, which looks like pixels"),
         (BOX + "2 0.5 0.5 0.1 0.1", r"line 2 has class 2, but there are 2 names \(0-1\)"),
         ("-1 0.5 0.5 0.1 0.1", "class -1"),
-        ("0 0,5 0,5 0,1 0,1", "is not numbers"),
-        ("0 0.5 0.5 0.1 0.1 0.93", "6 values.*no confidence"),
+        ("car 0.5 0.5 0.1 0.1", "is not numbers"),
+        ("0 0.1,0.2 0.3,0.4", "is not numbers"),
+        ("0,0,5,0,5,0,1,0,1", "commas between numbers and within them"),
+        ("0 0.5 0.5 0.1", "has 4 values"),
+        ("0 0.5 0.5 0.1 0.1 -0.78", "no confidence or track id"),
+        ("0 0.97 0.5 0.5 0.2 0.2", "confidence before the box"),
+        (BOX + "0 0.5 0.5 0.1 0.1 0.93 1", "could be a triangle, or a box"),
         ("0 0.5 nan 0.1 0.1", "not all numbers"),
         (BOX.encode("utf-16"), "Save it as UTF-8"),
     ],

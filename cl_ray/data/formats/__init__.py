@@ -1,6 +1,20 @@
 """One module per format. A new one is a `Format` and a line here."""
 
-from cl_ray.data.formats import bdd100k, cityscapes, coco, folders, idd, shift, voc, yolo
+from cl_ray.data.formats import (
+    bdd100k,
+    cityscapes,
+    coco,
+    cvat,
+    folders,
+    idd,
+    kitti,
+    label_studio,
+    labelme,
+    mapillary,
+    shift,
+    voc,
+    yolo,
+)
 from cl_ray.data.formats.base import Format
 
 FORMATS: dict[str, Format] = {
@@ -11,9 +25,14 @@ FORMATS: dict[str, Format] = {
     "idd": idd.IDD,
     "shift": shift.SHIFT,
     "bdd100k": bdd100k.BDD100K,
+    "kitti": kitti.KITTI,
+    "mapillary": mapillary.MAPILLARY,
     "masks": folders.MASKS,
     "yolo": yolo.YOLO,
     "coco": coco.COCO,
     "voc": voc.VOC,
+    "cvat": cvat.CVAT,
+    "label_studio": label_studio.LABEL_STUDIO,
+    "labelme": labelme.LABELME,
     "images": folders.IMAGES,
 }

@@ -1,5 +1,6 @@
 """What a format's reader returns, and the steps that readers share."""
 
+import enum
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -9,14 +10,20 @@ from cl_ray.config import DataOptions, Task
 from cl_ray.core.errors import DataError, choices, redact
 from cl_ray.data.classes import ClassMap
 from cl_ray.data.dataset import BoxDecoder, MaskDecoder, Problem, Sample
+from cl_ray.data.roles import Listed
 from cl_ray.data.tree import Tree
 
 
-class Listed(NamedTuple):
-    split: str
-    path: str
-    key: str
-    """What its label is filed under."""
+class Rank(enum.Enum):
+    """Where several formats fit, the first rank wins."""
+
+    PUBLISHED = enum.auto()
+    """A published dataset, which resembles a general format."""
+    NAMED = enum.auto()
+    """The format of the file that the user named."""
+    GENERAL = enum.auto()
+    TOOL = enum.auto()
+    """A labelling tool's own files, which people keep beside what they converted them to."""
 
 
 @dataclass
@@ -33,8 +40,13 @@ class Format(NamedTuple):
     offers: Callable[[Tree], list[Task | None]]
     """The tasks that these files can be read for, the usual one first. None stands for the frames alone."""
     read: Callable[[Tree, DataOptions, Task | None], Reading]
-    published: bool = False
-    """A published dataset outranks the general formats that it resembles, and takes `select`."""
+    rank: Rank = Rank.GENERAL
+    selects: bool = False
+    """Whether it takes `select`."""
+    document: str = ""
+    """The extension of the one file that holds its labels, if users can name that in place of the folder."""
+    may_outline: bool = False
+    """Whether it can be read for segmentation, when nothing offers that."""
 
 
 def unlabelled(tree: Tree, frames: Iterable[Listed]) -> Reading:
@@ -47,11 +59,13 @@ def pair(
     labels: Mapping[str, str | bytes],
     *,
     background: bool = False,
+    partial: bool = False,
     hint: str = "",
     sources: Mapping[str, str] = {},
 ) -> Reading:
     """Give each frame its label. One that has none is left out, or with `background` holds no objects.
 
+    With `partial`, the format has no file for an image without labels, so any number of those is no error.
     `sources` names the files of labels that are already read.
     """
     reading = Reading()
@@ -66,18 +80,23 @@ def pair(
         unmatched.setdefault(split, tree.name(path))
         if background and matched[split]:
             reading.samples.append((split, Sample(image)))
+        else:
+            tree.leave_out([path], "images without labels")
         outcome = "counts as background" if background and matched[split] else "is left out"
         reading.problems.append(Problem.counted(image, "images without labels", f"has no label, so it {outcome}"))
 
     keys = {frame.key for frame in frames}
-    spare = [
-        label if isinstance(label, str) else sources.get(key, key) for key, label in labels.items() if key not in keys
-    ]
-    reading.problems += [Problem.counted(label, "labels without images", "has no image") for label in spare]
+    spare = []
+    for key in (key for key in labels if key not in keys):
+        label = labels[key]
+        if file := label if isinstance(label, str) else sources.get(key):
+            tree.left_out[file] = "labels without images"
+        spare.append(file or key)
+        reading.problems.append(Problem.counted(spare[-1], "labels without images", "has no image", int(not file)))
 
     for split, example in unmatched.items():
         withheld = split == "test" and not matched[split] and matched  # Test labels are often kept back.
-        if matched[split] * 2 < total[split] and not withheld:
+        if matched[split] * 2 < total[split] and not withheld and not (partial and matched[split] and not spare):
             missing = f"{total[split] - matched[split]} of the {total[split]} {split} images in {tree} have no label"
             message = f"{missing}, such as {example}. {hint}".strip()
             reading.problems.append(Problem(example, message))

@@ -6,11 +6,12 @@ import re
 from cl_ray.config import DataOptions, Task
 from cl_ray.data.boxes import unpack
 from cl_ray.data.classes import map_classes
+from cl_ray.data.filenames import split_in_name, split_of, stem
 from cl_ray.data.formats import cityscapes_classes
-from cl_ray.data.formats.base import Format, Listed, Reading, narrowed, pair, selected, unlabelled
+from cl_ray.data.formats.base import Format, Listed, Rank, Reading, narrowed, pair, selected, unlabelled
 from cl_ray.data.formats.scalabel import Categories, read_records
-from cl_ray.data.text import json_files
-from cl_ray.data.tree import Tree, split_in_name, split_of, stem
+from cl_ray.data.text import marked_files
+from cl_ray.data.tree import Tree
 
 BOX_CLASSES = (
     *("pedestrian", "rider", "car", "truck", "bus", "train", "motorcycle", "bicycle"),
@@ -30,7 +31,9 @@ def _masks(tree: Tree) -> dict[str, str]:
 
 
 def _box_files(tree: Tree) -> list[str]:
-    found = [path for path in json_files(tree, rb'"box2d"\s*:') if not path.endswith("det_2d.json")]  # That is SHIFT's.
+    found = [
+        path for path in marked_files(tree, ".json", rb'"box2d"\s*:') if not path.endswith("det_2d.json")
+    ]  # That is SHIFT's.
     for release in _RELEASES:
         if named := [path for path in found if re.fullmatch(release, posixpath.basename(path))]:
             return named
@@ -57,7 +60,7 @@ def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
     attributes = {}
     for path in _box_files(tree) if task == "detection" or options.select else ():
         if task != "detection" or split_in_name(path) in (None, *splits):
-            for record in read_records(tree.locate(path), categories if task == "detection" else None, _ATTRIBUTES):
+            for record in read_records(tree.use(path), categories if task == "detection" else None, _ATTRIBUTES):
                 key = posixpath.basename(stem(record.name))
                 attributes[key], labels[key] = record.attributes, record.boxes
     if task == "segmentation":
@@ -75,4 +78,4 @@ def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
     return reading
 
 
-BDD100K = Format(offers, read, published=True)
+BDD100K = Format(offers, read, Rank.PUBLISHED, selects=True)

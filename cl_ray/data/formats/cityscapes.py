@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from cl_ray.config import DataOptions, Task
 from cl_ray.data.formats import cityscapes_classes
-from cl_ray.data.formats.base import Format, Listed, Reading, pair, selected, unlabelled
+from cl_ray.data.formats.base import Format, Listed, Rank, Reading, pair, selected, unlabelled
 from cl_ray.data.tree import Tree
 
 SPLIT = "(?P<split>train|val|test)"
@@ -71,7 +71,7 @@ class Layout:
 
     @property
     def format(self) -> Format:
-        return Format(self.offers, self.read, published=True)
+        return Format(self.offers, self.read, Rank.PUBLISHED, selects=True)
 
 
 _LEFT, _ANONYMISED = r"_leftImg8bit\.png", r"(?<!_ref)_rgb_anon\.png"

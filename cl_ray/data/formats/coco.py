@@ -1,33 +1,54 @@
-"""COCO JSON: one file of boxes for each split."""
+"""COCO JSON: one file of boxes, polygons or run-length masks for each split."""
 
-import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
 from cl_ray.config import DataOptions, Task
 from cl_ray.core.errors import DataError
-from cl_ray.data.boxes import Row, pack, unpack
-from cl_ray.data.classes import class_name, map_classes
+from cl_ray.data.classes import class_name
 from cl_ray.data.dataset import Problem
-from cl_ray.data.formats.base import Format, Listed, Reading, pair
-from cl_ray.data.text import MAX_JSON_BYTES, expecting, json_files, parse_json
-from cl_ray.data.tree import Tree, canonical, named_split, split_in_name, split_of
+from cl_ray.data.filenames import split_in_name
+from cl_ray.data.formats.base import Format, Reading
+from cl_ray.data.formats.drawings import Entry, from_documents, only_boxes, read_drawn
+from cl_ray.data.shapes import Drawing, Polygon, Region, Runs, Shape, rectangle
+from cl_ray.data.text import MAX_JSON_BYTES, expecting, marked_files, parse_json
+from cl_ray.data.tree import Tree
 from cl_ray.io import files
 
-_KEYS = rb'"(images|annotations|categories|licenses)"\s*:\s*\['
-_OTHER_TASKS = re.compile(r"(^|/)(captions|person_keypoints|stuff|panoptic|image_info)_[^/]*$")
+_MARKS = (
+    rb"\A[^\[{]*\{",
+    rb'"(images|annotations|categories|licenses)"\s*:\s*\[',
+    rb'"(file_name|category_id|supercategory|synset)"|"images"\s*:\s*\[\s*\]',
+)
+_OTHER_TASKS = re.compile(r"(^|/)(captions|person_keypoints|stuff|panoptic|image_info|labels)_[^/]*$")
+_SKIPPED = "annotations without a box or a region"
 
 
 def _documents(tree: Tree) -> list[str]:
-    """Where some are for one split each, the others are the whole that they were cut from."""
-    found = [path for path in json_files(tree, _KEYS) if tree.focus or not _OTHER_TASKS.search(path)]
-    return [path for path in found if split_in_name(path)] or found
+    found = [path for path in marked_files(tree, ".json", *_MARKS) if _is_dataset(tree, path)]
+    return [path for path in found if not _OTHER_TASKS.search(path)] or [
+        path for path in found if tree.focus or "labels_" in path
+    ]
+
+
+def _is_dataset(tree: Tree, path: str) -> bool:
+    """A short file is all there to see: a list of images alone, or of classes alone, is no dataset."""
+    head = tree.head(path)
+    is_whole = len(head) < 30_000 and head.rstrip().endswith(b"}")
+    return not is_whole or (b'"images"' in head and (b'"annotations"' in head or b'"categories"' in head))
 
 
 def _slim(item: dict[str, Any]) -> dict[str, Any]:
-    item.pop("segmentation", None)  # Most of a COCO file.
+    """Outlines are most of a COCO file, and detection needs them only where the box is missing."""
+    if "segmentation" in item and _box(item) is not None:
+        item["segmentation"] = {} if isinstance(item["segmentation"], dict) else None
+    return item
+
+
+def _compact(item: dict[str, Any]) -> dict[str, Any]:
+    if "segmentation" in item:
+        item["regions"] = _regions(item["segmentation"])
+        item["segmentation"] = {} if isinstance(item["segmentation"], dict) else None
     return item
 
 
@@ -48,41 +69,93 @@ def _id(value: object) -> str:
     return str(value).removesuffix(".0")
 
 
-def _images(tree: Tree, path: str, classes: dict[str, int], problems: list[Problem]) -> Iterator[tuple[str, bytes]]:
-    """Each image's file name and boxes. New class names are added to `classes`."""
+def _box(annotation: dict[str, Any]) -> Any:
+    """Tools that draw only outlines leave the box out, empty or zero."""
+    box = annotation.get("bbox")
+    return box if box and (any(box) or not annotation.get("segmentation")) else None
+
+
+def _regions(segmentation: Any) -> tuple[Region, ...]:
+    if not segmentation:
+        return ()
+    if isinstance(segmentation, dict):
+        counts, (height, width) = segmentation["counts"], segmentation["size"]
+        lengths = _decompressed(counts) if isinstance(counts, str) else counts
+        return (Runs.of(lengths, (int(width), int(height)), by_columns=True),)
+    rings = segmentation if isinstance(segmentation[0], list) else [segmentation]
+    if all(len(ring) == 2 and not isinstance(ring[0], list) for ring in rings):  # One polygon, as pairs.
+        rings = [rings]
+    return tuple(Polygon.of(ring) for ring in rings if ring)
+
+
+def _decompressed(text: str) -> list[int]:
+    """COCO's string of run lengths: five bits to a character, each run relative to the one two before it."""
+    lengths: list[int] = []
+    value = shift = 0
+    for character in text:
+        bits = ord(character) - 48
+        value, shift = value | (bits & 31) << shift, shift + 5
+        if shift > 35 or not 0 <= bits < 64:
+            raise ValueError("a mask's counts are damaged")
+        if not bits & 32:
+            value -= 1 << shift if bits & 16 else 0
+            lengths.append(value + (lengths[-2] if len(lengths) > 2 else 0))
+            value = shift = 0
+    return lengths
+
+
+def _shape(annotation: dict[str, Any], label: str, only_crowds: bool) -> Shape | None:
+    box, regions = _box(annotation), annotation.get("regions") or _regions(annotation.get("segmentation"))
+    attributes = annotation.get("attributes")
+    attributes = attributes if isinstance(attributes, dict) else {}
+    if box is not None:
+        x, y, width, height = map(float, box)
+        degrees = 0 if regions else float(attributes.get("rotation") or 0)
+        shape = rectangle(label, (x, y, x + width, y + height), degrees)
+        shape = shape._replace(regions=regions) if regions else shape
+    elif regions:
+        shape = Shape(label, None, regions)
+    else:
+        return None
+    # CVAT and other tools set iscrowd on every brush mask, only because it is run-length encoded.
+    is_brush = isinstance(annotation.get("segmentation"), dict) and (only_crowds or "occluded" in attributes)
+    crowd = _is_crowd(annotation) and not is_brush
+    return shape._replace(crowd=crowd, layer=int(attributes.get("z_order") or 0)) if crowd or attributes else shape
+
+
+def _is_crowd(annotation: dict[str, Any]) -> bool:
+    return bool(float(annotation.get("iscrowd") or 0))
+
+
+def _entries(tree: Tree, path: str, task: Task | None, names: list[str], problems: list[Problem]) -> list[Entry]:
+    """Each image's shapes. The file's classes are added to `names`."""
     origin = tree.name(path)
-    document = parse_json(files.read_bytes(tree.locate(path), MAX_JSON_BYTES), origin, _slim)
     with expecting(origin, "COCO JSON"):
-        labels = {key: classes.setdefault(name, len(classes)) for key, name in _class_names(document).items()}
-        rows: dict[str, list[Row]] = {_id(image["id"]): [] for image in document["images"]}
-        if len(rows) < len(document["images"]):
+        hook = _compact if task == "segmentation" else _slim
+        document = parse_json(files.read_bytes(tree.use(path), MAX_JSON_BYTES), origin, hook)
+        if split_in_name(path) == "test" and not document.get("annotations"):  # Test labels are often kept back.
+            document |= {"annotations": [], "categories": document.get("categories") or []}
+        labels = _class_names(document)
+        names += labels.values()
+        shapes: dict[str, list[Shape | None]] = {_id(image["id"]): [] for image in document["images"]}
+        if len(shapes) < len(document["images"]):
             raise DataError(f"{origin} gives several images the same id, so their boxes cannot be told apart.")
+        only_crowds = all(map(_is_crowd, document["annotations"]))
         for annotation in document["annotations"]:
             image, category = _id(annotation["image_id"]), _id(annotation["category_id"])
-            if image not in rows or category not in labels:
+            if image in shapes and category in labels:
+                shapes[image].append(_shape(annotation, labels[category], only_crowds))
+            else:
                 unknown = f"image_id {image}" if category in labels else f"category_id {category}"
                 problems.append(Problem(origin, f"{origin} has an annotation with {unknown}, which it does not list."))
-                continue
-            x, y, width, height = map(float, annotation["bbox"])
-            crowd = bool(float(annotation.get("iscrowd") or 0))
-            rows[image].append((x, y, x + width, y + height, labels[category], crowd, False))
+
+        entries = []
         for image in document["images"]:
-            size = (image.get("width") or 0, image.get("height") or 0)
-            yield canonical(image["file_name"].replace("\\", "/")), pack(rows[_id(image["id"])], size)
-
-
-def _likeliest(candidates: list[str], name: str, document: str) -> list[str]:
-    """Of the files called as `name` is, those that the most evidence points to."""
-
-    def evidence(path: str) -> tuple[int, bool, int]:
-        tail = posixpath.commonprefix([path.split("/")[::-1], name.split("/")[::-1]])
-        head = posixpath.commonprefix([path.split("/"), document.split("/")])
-        return len(tail), named_split(posixpath.dirname(path)) == split_in_name(document), len(head)
-
-    if len(candidates) < 2:
-        return candidates
-    best = max(map(evidence, candidates))
-    return [path for path in candidates if evidence(path) == best]
+            own = shapes[_id(image["id"])]
+            size = int(float(image.get("width") or 0)), int(float(image.get("height") or 0))
+            kept = [shape for shape in own if shape]
+            entries.append(Entry(image["file_name"].strip(), Drawing(kept, size, [_SKIPPED] * (len(own) - len(kept)))))
+        return entries
 
 
 def offers(tree: Tree) -> list[Task | None]:
@@ -90,36 +163,13 @@ def offers(tree: Tree) -> list[Task | None]:
 
 
 def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
-    by_name = defaultdict(list)
-    for image in tree.images:
-        by_name[canonical(posixpath.basename(image))].append(image)
-    classes: dict[str, int] = {}
-    frames, labels, problems = [], {}, list[Problem]()
-    for path in _documents(tree):
-        origin = tree.name(path)
-        images = _images(tree, path, classes, problems)
-        listed = [(name, boxes, _likeliest(by_name[posixpath.basename(name)], name, path)) for name, boxes in images]
-        if not any(found for _, _, found in listed):  # One archive holds the labels of splits that are not downloaded.
-            problems.append(Problem.counted(origin, "splits not found", f"lists no image that is under {tree}"))
-            continue
-        for name, boxes, found in listed:
-            split = split_in_name(path) or split_of(found[0] if found else "")
-            key = f"{split}/{found[0]}" if found else f"{origin}: {name}"
-            if len(found) > 1 or key in labels:
-                cause = f"could be {' or '.join(found[:3])}" if len(found) > 1 else "already has labels"
-                problems.append(Problem(origin, f"{origin} lists {name}, which {cause}. Keep one of them."))
-            labels[key] = boxes
-            frames += [Listed(split, image, key) for image in found[:1]]
-
-    reading = pair(tree, frames, labels)
-    used, folders = {frame.path for frame in frames}, {posixpath.dirname(frame.path) for frame in frames}
-    reading.problems += problems + [
-        Problem.counted(tree.locate(image), "images without labels", "is in no annotation file, so it is left out")
-        for image in tree.images
-        if image not in used and posixpath.dirname(image) in folders
-    ]
-    reading.classes, reading.boxes = map_classes(list(classes), options, str(tree)), unpack
-    return reading
+    names, problems = list[str](), list[Problem]()
+    drawn = from_documents(tree, {path: _entries(tree, path, task, names, problems) for path in _documents(tree)})
+    drawn.problems += problems
+    shapes = (shape for drawing in drawn.drawings.values() for shape in drawing.shapes)
+    if task == "segmentation" and drawn.frames and not any(shape.has_outline for shape in shapes):
+        raise only_boxes(tree, "coco")
+    return read_drawn(tree, options, task, drawn, names)
 
 
-COCO = Format(offers, read)
+COCO = Format(offers, read, document=".json", may_outline=True)

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from cl_ray.config import DataOptions, Task
 from cl_ray.core.errors import DataError, choices
 from cl_ray.data.classes import map_classes
-from cl_ray.data.formats.base import Format, Reading
+from cl_ray.data.formats.base import Format, Rank, Reading
 from cl_ray.data.formats.cityscapes import SPLIT, Layout
 from cl_ray.data.images import MAX_PIXELS
 from cl_ray.data.masks import IGNORE, IndexMasks, indices
@@ -60,7 +60,7 @@ _LAYOUT = Layout(
 class PolygonMasks:
     meanings: Mapping[str, int]
 
-    def __call__(self, content: bytes, name: str) -> np.ndarray:
+    def __call__(self, content: bytes, name: str, size: tuple[int, int]) -> np.ndarray:
         with expecting(name, "IDD polygons"):
             document = parse_json(content, name)
             width, height = int(document["imgWidth"]), int(document["imgHeight"])
@@ -95,4 +95,4 @@ def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
     return reading
 
 
-IDD = Format(_LAYOUT.offers, read, published=True)
+IDD = Format(_LAYOUT.offers, read, Rank.PUBLISHED, selects=True)

@@ -7,7 +7,7 @@ import re
 from cl_ray.config import DataOptions, Task
 from cl_ray.data.boxes import unpack
 from cl_ray.data.classes import map_classes
-from cl_ray.data.formats.base import Format, Listed, Reading, narrowed, pair, selected, unlabelled
+from cl_ray.data.formats.base import Format, Listed, Rank, Reading, narrowed, pair, selected, unlabelled
 from cl_ray.data.formats.scalabel import Categories, read_records
 from cl_ray.data.masks import IGNORE, IndexMasks, indices
 from cl_ray.data.text import expecting, read_lines
@@ -47,6 +47,7 @@ def _views(tree: Tree) -> dict[str, dict[str, str]]:
 def _members(tree: Tree, group: str) -> dict[str, str]:
     """The files of `img` or `semseg`, by sequence and frame number."""
     if f"{group}.zip" in tree.paths:
+        tree.use(f"{group}.zip")
         paths = [f"{group}.zip!/{name}" for name in files.walk(tree.locate(f"{group}.zip!"))]
     else:
         paths = [path for path in tree.paths if path.startswith(f"{group}/")]
@@ -87,13 +88,13 @@ def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
         if task == "segmentation":
             labels |= {folder + key: tree.locate(path) for key, path in _members(tree, f"{folder}semseg").items()}
         if boxes in tree.paths and (task == "detection" or (select and table not in tree.paths)):
-            for record in read_records(tree.locate(boxes), categories if task == "detection" else None, _ATTRIBUTES):
+            for record in read_records(tree.use(boxes), categories if task == "detection" else None, _ATTRIBUTES):
                 key = folder + record.name.rpartition("_img_")[0]
                 attributes[key] = record.attributes
                 if task == "detection":
                     labels[key] = record.boxes
         if select and table in tree.paths:
-            sequences = _sequences(tree.locate(table))
+            sequences = _sequences(tree.use(table))
             attributes |= {folder + key: sequences.get(posixpath.dirname(key), {}) for key in images}
 
     if select:
@@ -110,4 +111,4 @@ def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
     return reading
 
 
-SHIFT = Format(offers, read, published=True)
+SHIFT = Format(offers, read, Rank.PUBLISHED, selects=True)

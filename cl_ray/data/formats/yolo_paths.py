@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from cl_ray.data.dataset import Problem
+from cl_ray.data.filenames import SPLIT_WORDS, canonical, is_image
 from cl_ray.data.text import read_lines
-from cl_ray.data.tree import SPLIT_WORDS, Tree, canonical, is_image
+from cl_ray.data.tree import Tree
 from cl_ray.io import files
 
 _LAST_IMAGES_FOLDER = re.compile(r"^(.*/|)(?:images|JPEGImages)/", re.IGNORECASE)
@@ -27,6 +28,7 @@ class Finder:
         self.paths: dict[str, str] = {}
         self.under: dict[str, list[str]] = defaultdict(list)
         self.brought: set[str] = set()
+        self.has_lists = False
         self._add(tree.paths)
 
     def images(self, entry: str) -> list[str]:
@@ -81,15 +83,21 @@ class Finder:
             if canonical(path) in self.paths:
                 continue
             self.paths[canonical(path)] = path
-            parts = canonical(path).split("/") if is_image(path) else []
+            parts = canonical(path).split("/") if is_image(path) and path not in self.tree.previews else []
             for depth in range(path.startswith("/"), len(parts)):
                 self.under["/".join(parts[:depth]) or "."].append(path)
 
     def _listed(self, path: str) -> Iterator[str]:
-        origin = self.tree.name(path)
-        for line in read_lines(self.tree.locate(path)):
+        origin, self.has_lists = self.tree.name(path), True
+        for line in read_lines(self.tree.use(path)):
             places = self._places(line.strip('"').replace("\\", "/"), posixpath.dirname(path))
             if image := next((self.paths[place] for place in places if place in self.paths), None):
                 yield image
             else:
-                self.problems.append(Problem(origin, f"{origin} lists {line}, which is not under {self.tree}."))
+                self.problems.append(
+                    Problem(
+                        origin,
+                        f"{origin} lists {line}, which is not under {self.tree}.",
+                        kind="listed images that are missing",
+                    )
+                )

@@ -1,0 +1,134 @@
+"""Splits that list files give, such as Validation.txt or ImageSets/Main/test.txt. They mean the same in any format."""
+
+import posixpath
+import re
+from collections.abc import Container, Iterator
+
+from cl_ray.data.dataset import Problem
+from cl_ray.data.filenames import FILLER_WORDS, IMAGE_WORDS, SPLIT_WORDS, named_split, split_in_words, stem, words
+from cl_ray.data.finding import ImageFinder
+from cl_ray.data.roles import Listed, file_key
+from cl_ray.data.text import MAX_TEXT_BYTES, is_name_file, read_lines
+from cl_ray.data.tree import Tree
+
+OTHER = "other"
+"""A subset that is named like none of the splits. It is for training."""
+_ORDER = (OTHER, "trainval", "test", "train", "val")
+"""A frame in several lists belongs to the last of them."""
+_LIST_WORDS = {*SPLIT_WORDS, *IMAGE_WORDS, *FILLER_WORDS, "list", "files", "filenames", "names", "ids"}
+_IMAGE_SETS = re.compile(r"(?:^|/)ImageSets/(?:([^/]+)/)?[^/]+$", re.IGNORECASE)
+_SIBLINGS = 50
+
+
+def assign_splits(
+    tree: Tree, frames: list[Listed], labelled: Container[str], image_sets: str = "Main"
+) -> tuple[list[Listed], list[Problem]] | None:
+    """The frames that the lists keep, in their splits; None without lists. `labelled` has the keys with labels."""
+    members, problems = _members(tree, frames, image_sets)
+    if not members:
+        return None
+    if members.get("train") and members["train"] <= members.get("val", set()):
+        del members["val"]  # Darknet demands a validation list, so people give it the training one.
+    subsets = {path: subset for subset in _ORDER for path in members.get(subset, ())}
+    lists_training = bool(members.keys() & {OTHER, "trainval", "train"})
+    kept = []
+    for frame in frames:
+        subset = subsets.get(frame.path)
+        if subset in SPLIT_WORDS:
+            kept.append(frame._replace(split=SPLIT_WORDS[subset]))
+            continue
+        has_label = frame.key in labelled
+        by_folder = named_split(posixpath.dirname(frame.path)) and frame.split not in members
+        by_other_list = subset and (has_label or "train" not in members)
+        if by_folder or by_other_list or (has_label and not lists_training):
+            kept.append(frame)
+        else:
+            tree.leave_out([frame.path], "images that are in no split's list")
+    return kept, problems
+
+
+def _members(tree: Tree, frames: list[Listed], image_sets: str) -> tuple[dict[str, set[str]], list[Problem]]:
+    """The paths of each subset's frames."""
+    members: dict[str, set[str]] = {}
+    problems: list[Problem] = []
+    if not (lists := _lists(tree, frames, image_sets)):
+        return members, problems
+    finder = ImageFinder(tree, (frame.path for frame in frames))
+    by_key = {file_key(frame.path): frame.path for frame in frames}
+    for path, subset in lists.items():
+        lines = read_lines(tree.locate(path))
+        beside = re.split(r"ImageSets/|[^/]*$", path, flags=re.IGNORECASE)[0]
+        found, unknown = set(), []
+        for line in lines:
+            matches = next(filter(None, (finder.find(name, path) for name in _readings(line))), [])
+            if len(matches) > 1 and (nearby := by_key.get(file_key(f"{beside}{line}.jpg"))):
+                matches = [nearby]
+            found.update(matches)
+            unknown += [line] * (not matches)
+        if found or not lines:
+            tree.use(path)
+        if found:
+            members.setdefault(subset, set()).update(found)
+        if unknown and subset != OTHER:
+            detail = f"lists {len(unknown):,} that are not under {tree}, such as {unknown[0]}"
+            problems.append(Problem.counted(tree.locate(path), "listed images that are missing", detail, len(unknown)))
+    return members, problems
+
+
+def _readings(line: str) -> Iterator[str]:
+    """A line is an image's name, which its mask's name or a flag may follow."""
+    yield line.strip('"')
+    yield re.split(r"[\s,;]", line)[0].strip('"')
+
+
+def _has_own_folder(tree: Tree, path: str) -> bool:
+    """Whether Night.txt lists obj_Night_data/, as a subset's list does. A file such as exclude.txt does not."""
+    name = stem(posixpath.basename(path))
+    return name == "default" or name.encode() in posixpath.dirname(tree.head(path).partition(b"\n")[0])
+
+
+def _lists(tree: Tree, frames: list[Listed], image_sets: str) -> dict[str, str]:
+    """The files that may be lists, each with its subset."""
+    texts = [path for path in tree.ending(".txt", ".lst", ".list") if not is_name_file(path)]
+    if in_sets := {path: (match[1] or "").lower() for path in texts if (match := _IMAGE_SETS.search(path))}:
+        return _voc_lists(tree, in_sets, image_sets)
+    images = {posixpath.basename(stem(frame.path)) for frame in frames}
+    texts = [path for path in texts if posixpath.basename(stem(path)) not in images]
+    lists = {path: subset for path in texts if (subset := _subset(path))}
+    folders = set(map(posixpath.dirname, lists))
+    siblings = [path for path in texts if posixpath.dirname(path) in folders and path not in lists]
+    others = [path for path in siblings[:_SIBLINGS] if _has_own_folder(tree, path)]
+    return dict.fromkeys(others, OTHER) | lists | _darknet_lists(tree, texts)
+
+
+def _voc_lists(tree: Tree, folders: dict[str, str], wanted: str) -> dict[str, str]:
+    """ImageSets has a folder of lists for each task. `folders` gives the one that each file is in."""
+    folder = next((name for name in (wanted.lower(), "main", "segmentation") if name in folders.values()), "")
+    names = {path: posixpath.basename(stem(path)) for path in folders if folders[path] == folder}
+    lists = {}
+    for path, name in names.items():
+        # car_train.txt beside train.txt says which of those images show a car.
+        if "_" not in name or name.rpartition("_")[2] not in names.values() or _subset(path):
+            split = _subset(path) or split_in_words(name)
+            lists[path] = OTHER if split is None or (split == "train" and not _subset(path)) else split
+    tree.leave_out(folders.keys() - lists.keys(), "lists for another task")
+    return lists
+
+
+def _subset(path: str) -> str | None:
+    found = words(posixpath.basename(stem(path)))
+    if not all(word in _LIST_WORDS or word.isdigit() for word in found):
+        return None
+    return "trainval" if "trainval" in found or {"train", "val"} <= set(found) else split_in_words(" ".join(found))
+
+
+def _darknet_lists(tree: Tree, texts: list[str]) -> dict[str, str]:
+    """obj.data says which list is which, as in `valid = data/test.txt`."""
+    by_name = {posixpath.basename(path): path for path in texts}
+    lists: dict[str, str] = {}
+    for description in [path for path in tree.ending(".data") if b".txt" in tree.head(path)][:1]:
+        for line in read_lines(tree.use(description), MAX_TEXT_BYTES):
+            key, _, value = (part.strip() for part in line.partition("="))
+            if path := by_name.get(posixpath.basename(value.replace("\\", "/"))):
+                lists.setdefault(path, split_in_words(key) or OTHER)
+    return lists
