@@ -24,8 +24,7 @@ def product(options: Namespace) -> dict[str, Side]:
     from cl_ray.config import load_config
     from cl_ray.core.hardware import Hardware
     from cl_ray.engine.jobs import Session, execute
-    from cl_ray.learning.domains import plan_domain
-    from cl_ray.learning.planning import empty_plan
+    from cl_ray.learning.planning import empty_plan, plan_domain
 
     train = {"steps": options.steps + WARM_UP}
     settings = {"store": options.work / "training", "data_root": options.camvid, "train": train}

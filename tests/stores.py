@@ -11,7 +11,8 @@ from cl_ray.learning.learn import LearnOptions, learn
 from cl_ray.learning.planning import make_plan
 from cl_ray.learning.requests import defaults_of
 
-QUICK = {"classes": CLASSES, "train": {"steps": 2, "batch_size": 2, "image_size": 64}}
+WHOLE = {"arch": "deeplabv3plus"}
+QUICK = {"classes": CLASSES, "expert": WHOLE, "train": {"steps": 2, "batch_size": 2, "image_size": 64}}
 
 
 def learn_here(config, *overrides, **options):
@@ -46,10 +47,10 @@ def box_scenes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def segmentation_store(tmp_path_factory, scenes):
-    """day and night, trained long enough to tell road from sky."""
+    """day and night as whole networks, trained long enough to tell road from sky."""
     store = tmp_path_factory.mktemp("segmentation") / "store"
     train = {"steps": 40, "batch_size": 4}
-    learn_here({"store": store, "classes": CLASSES, "train": train, "domains": domains(scenes, "day", "night")})
+    learn_here({**QUICK, "store": store, "train": train, "domains": domains(scenes, "day", "night")})
     return store
 
 

@@ -1,7 +1,8 @@
 """train, add-domain and add-class."""
 
 import dataclasses
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 import typer
@@ -99,19 +100,49 @@ def print_outcomes(outcomes: list[Any]) -> None:
     print_table(("name", "status", "version", "started from", "score", "why"), rows)
     for outcome in outcomes:
         if outcome.status in ("published", "staged"):
-            for line in [*detection_notes(outcome.metrics), *_domain_notes(outcome.metrics)]:
+            metrics = outcome.metrics
+            for line in [
+                *_score_notes(outcome),
+                *detection_notes(metrics),
+                *_pooling_notes(metrics),
+                *_routing_notes(metrics),
+            ]:
                 out.print(f"{outcome.name}: {line}")
         if outcome.status == "staged":
-            out.print(f"{outcome.name} is not in service. To publish it: cl-ray promote STORE {outcome.name}")
+            store, name = shlex.quote(outcome.store), shlex.quote(outcome.name)
+            out.print(f"{outcome.name} is not in service. To compare it: cl-ray evaluate {store} --staged {name}")
+            out.print(f"To publish it: cl-ray promote {store} {name}")
 
 
 def describe_score(metrics: dict[str, Any]) -> str | None:
-    names = {"miou": "mIoU", "map50": "mAP50", "map": "mAP50-95"}
+    names = {"miou": "IoU" if len(metrics.get("iou", ())) == 1 else "mIoU", "map50": "mAP50", "map": "mAP50-95"}
     return ", ".join(f"{label} {metrics[key]:.1f}" for key, label in names.items() if key in metrics) or None
 
 
-def _domain_notes(metrics: dict[str, Any]) -> list[str]:
+def _score_notes(outcome: Any) -> Iterator[str]:
+    metrics = outcome.metrics
+    for reason, count in metrics.get("left_out", {}).items():
+        yield f"left out: {reason} ({count:,})."
+    if change := metrics.get("change"):
+        metric = "mIoU" if "miou" in metrics else "mAP50-95"
+        earlier = "its earlier version" if change["from"] == outcome.name else f"{change['from']}'s expert"
+        yield (
+            f"{metric} went from {change['before']:.1f} with {earlier} to {change['after']:.1f}, "
+            f"on {change['frames']} frames that neither trained on."
+        )
+
+
+def _pooling_notes(metrics: dict[str, Any]) -> Iterator[str]:
+    if borrowed := metrics.get("borrowed"):
+        yield f"its frames show next to no {', '.join(borrowed)}, so it learned that from the other domains."
+    for other, classes in metrics.get("disputed", {}).items():
+        yield f"{other} seems to label {', '.join(classes)} differently, so it did not count for those classes."
+
+
+def _routing_notes(metrics: dict[str, Any]) -> Iterator[str]:
     if (drift := metrics.get("drift", {})) is None:
-        return ["autoencoders cannot tell, without the earlier images, how many frames change expert."]
-    moved = ", ".join(f"{counts['changed']} of {name}'s {counts['frames']}" for name, counts in drift.items())
-    return [f"held-out frames that change expert: {moved}."] if moved else []
+        yield "autoencoders cannot tell, without the earlier images, how many frames change expert."
+    for name, counts in (drift or {}).items():
+        if counts["changed"]:
+            cost = f", which costs {name} about {max(0, counts['loss']):.1f} points" if "loss" in counts else ""
+            yield f"{counts['changed']} of {name}'s {counts['frames']} held-out frames now go to another expert{cost}."

@@ -14,15 +14,18 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 class ExpertSettings(Settings):
     arch: str | None = None
-    """An smp architecture (default `deeplabv3plus`), or for detection `yolo` (the default) or `faster_rcnn`."""
+    """Segmentation: `shared`, the default in a new store, or an smp architecture such as `deeplabv3plus`. Detection:
+    `yolo`, the default, or `faster_rcnn`."""
     encoder: str = "tu-resnet18"
-    """An smp encoder. Faster R-CNN takes the timm ones, whose names start with `tu-`."""
+    """For `shared`, one of timm's vision transformers; its default is DINOv2-S. Otherwise an smp encoder, and for
+    Faster R-CNN one of those from timm, whose names start with `tu-`."""
     options: dict[str, JsonValue] = {}
     """Further arguments of the smp architecture, such as `encoder_output_stride`."""
     pretrained: bool = True
-    """Start the encoder from its ImageNet weights."""
+    """Start the encoder from its pretrained weights."""
     max_size: Side = 1024
-    """Segmentation works at the training frames' own size, up to this long side."""
+    """Segmentation works at the training frames' own size, up to this long side. For `shared` the default is
+    644, and less is faster."""
     mean: tuple[float, float, float] | None = None
     """RGB means that an adopted model expects, on a scale of 0 to 1. Default: its encoder's."""
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
@@ -35,21 +38,21 @@ class ExpertSettings(Settings):
 
 class TrainSettings(Settings):
     steps: PositiveInt | None = None
-    """Optimiser steps. Default: 500 for segmentation."""
+    """Optimiser steps. Default: for `shared` they grow with the data, and for other segmentation 500."""
     epochs: PositiveInt | None = None
     """Passes over the data, in place of `steps`. Default: 20 for detection."""
     batch_size: PositiveInt = 8
-    """Images per step, over all workers."""
+    """Images per step, over all workers. For `shared` the default is 12 crops."""
     image_size: Side | tuple[Side, Side] | None = None
-    """Segmentation: the crop, as a side or [width, height]; default about half the frame. Detection: the long
-    side; default the store's, or 640."""
+    """Segmentation: the crop, as a side or [width, height]; default 8 patches for `shared`, and otherwise about half
+    the frame. Detection: the long side; default the store's, or 640."""
     optimizer: Literal["adamw", "sgd"] = "adamw"
     """SGD has Nesterov momentum 0.937."""
     lr: PositiveFloat | None = None
-    """The peak learning rate. The default depends on the task and the optimiser. In segmentation it is the encoder's:
-    the decoder takes 5 times as much, and the classifier 10."""
+    """The peak learning rate. The default depends on the task and the optimiser. In an smp network it is the
+    encoder's: the decoder takes 5 times as much, and the classifier 10."""
     weight_decay: NonNegativeFloat = 0.0005
-    """Applies to weights, not to biases or normalisation."""
+    """Applies to weights, not to biases or normalisation. For `shared` the default is 0.05."""
     warmup: Share = 0.05
     """The share of the steps over which the rate rises."""
     average: bool = True

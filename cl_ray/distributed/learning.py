@@ -98,7 +98,7 @@ def add_domain(
     if base is not None:
         settings["expert"] = {**settings.get("expert", {}), "weights": base}
     given = parse_overrides(overrides, {**settings, "data": data, "base_data": base_data})
-    config, defaults = domain_config(store, name, given)
+    config, defaults = domain_config(store, name, given, extend)
     return _learn(config, address, progress, LearnOptions(dry_run, stage, force, extend, defaults))[name]
 
 
@@ -147,7 +147,7 @@ def add_class(
     paths = {"data": data, "negatives": negatives, "base_data": base_data}
     given = parse_overrides(overrides, settings | {key: path for key, path in paths.items() if path is not None})
     options = LearnOptions(dry_run, stage, force, extend)
-    return _learn(class_config(store, name, given), address, progress, options)[name]
+    return _learn(class_config(store, name, given, extend), address, progress, options)[name]
 
 
 def _learn(config: Config, address: str | None, progress: bool, options: LearnOptions) -> dict[str, Outcome]:

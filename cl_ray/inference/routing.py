@@ -30,7 +30,7 @@ class Routing:
         """`parts` holds the digest of each domain's router part."""
         if not parts:
             raise StoreError("The store has no live domain. Add one, or promote a staged one.")
-        self.router = load_router(record, objects, parts, hardware)
+        self.router = load_router(record, objects, parts, hardware, runtime)
         self.fallback = next((name for name, part in parts.items() if not part), None)
         self.domains = list(parts)
 

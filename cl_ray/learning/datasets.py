@@ -9,6 +9,7 @@ from cl_ray.data import Dataset, NoLabels, Report, Sample, check_dataset, hold_o
 from cl_ray.data.examples import Split
 
 HELD_OUT_SHARE = 0.15
+FEW_FRAMES = 20
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,21 @@ class Checked:
             )
         return samples
 
-    def split(self) -> tuple[list[Sample], list[Sample]]:
-        """Training and validation samples. Without any validation frame that can be scored, some are held out."""
+    def split(self, spare_few: bool = False) -> tuple[list[Sample], list[Sample]]:
+        """Training and validation samples. Without any validation frame that can be scored, some are held out.
+
+        With `spare_few`, none are held out of a few frames: they would score nothing reliably, and be missed.
+        """
         validation = self.without_copies(self.dataset.val)
-        if validation or not self.dataset.task:
+        if validation or not self.dataset.task or (spare_few and len(self.samples) <= FEW_FRAMES):
             return self.samples, validation
         return hold_out(self.samples, HELD_OUT_SHARE)
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """How many files are not used, by the reason."""
+        copies = len(self.dataset.val) - len(self.without_copies(self.dataset.val))
+        return {"validation frames that repeat a training frame": copies} if copies else {}
 
     def without_copies(self, samples: Iterable[Sample]) -> list[Sample]:
         """Of validation or test samples, those that do not repeat a training frame."""

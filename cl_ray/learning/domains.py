@@ -1,32 +1,37 @@
-"""Planning one domain: its identity, its starting point and its jobs."""
+"""Reading one domain's settings and data: its identity, whether it needs learning, and what it would learn from."""
 
 from dataclasses import replace
-from typing import Any
 
 from cl_ray.config import DataSpec, Domain
 from cl_ray.core.errors import ConfigError, DataError, redact
+from cl_ray.core.names import index_of
+from cl_ray.core.resizing import fit_size
 from cl_ray.data.examples import Split
 from cl_ray.engine.jobs import Job
-from cl_ray.io import files
-from cl_ray.learning.jobs import FitRouter, ScoreExpert
-from cl_ray.learning.parents import ExpertPlan, Parent
+from cl_ray.learning.datasets import Checked
+from cl_ray.learning.jobs import FitRouter, Reference, ScoreExpert
+from cl_ray.learning.parents import ExpertPlan, Parent, nearest_domain
 from cl_ray.learning.steps import Identity, Plan, Step, is_available, is_gone, source_of
-from cl_ray.models.base import TrainSpec
-from cl_ray.models.kinds import kind_for
-from cl_ray.store import Network
+from cl_ray.models.base import STATISTICS, ExpertKind, PoolingKind, TrainSpec
+from cl_ray.models.kinds import kind_for, kind_of
+from cl_ray.store import Network, Version
+
+_NOT_SETTINGS: dict = {"data": True, "labels": True, "base_data": True, "adopt": True, "expert": {"weights"}}
 
 
-def plan_domain(plan: Plan, name: str) -> Step:
+def read_domain(plan: Plan, name: str) -> Step:
+    """The step lacks only its expert's job, which depends on the other domains of the command."""
+    if plan.extend:
+        return _read_extension(plan, name)
     domain = plan.config.domain(name)
-    kind = kind_for(domain.expert, plan.manifest.task)
+    kind = kind_for(domain, plan.manifest.task, plan.first_expert())
+    domain = kind.with_defaults(domain)
     data = None if is_gone(domain.data) else plan.checked(domain, labels_optional=bool(domain.adopt))
     weights, given = kind.given_weights(domain), None
     if weights and is_available(weights):
         given = kind.read_weights(domain, data.dataset.classes if data else None, plan.stored_bases(), plan.objects)
 
-    settings = domain.model_dump(
-        mode="json", exclude={"data": True, "base_data": True, "adopt": True, "expert": {"weights"}}
-    )
+    settings = domain.model_dump(mode="json", exclude=_NOT_SETTINGS)
     settings |= {"adopted": bool(domain.adopt), "router": plan.config.router.model_dump(exclude={"kind"})}
     inputs = ({"data": data.report.fingerprint} if data else {}) | ({"weights": given.weights} if given else {})
     step = plan.recall(name, "domain", Identity(settings, inputs))
@@ -38,20 +43,94 @@ def plan_domain(plan: Plan, name: str) -> Step:
     if weights and not given:
         raise ConfigError(f"{redact(weights)}, the weights for {name}, does not exist.")
 
-    train, validation = (Split.of(data.dataset, samples) for samples in data.split())
-    frames = [example.image for example in train.examples] if len(train) > 1 else [s.image for s in data.samples]
-    step = replace(step, source=source_of(domain), frames=frames, trained_on=set() if domain.adopt else data.ids(train))
+    train, validation = _splits(data, kind)
+    step = _with_data(plan, step, domain, data, train, validation)
     if domain.adopt and given:
-        step = _adopting(plan, step, given, validation if data.dataset.task else None)
-    else:
-        base = given or kind.choose_base(domain, plan.stored_bases(), plan.objects)
-        spec = TrainSpec(
-            train, validation, data.report.frame_size, domain.expert, domain.train, base, _base_data(plan, domain)
-        )
-        step = _training(plan, step, ExpertPlan(name, kind, spec), domain.init)
+        return _adopting(plan, step, given, validation if data.dataset.task else None)
+    _require_two_classes(data)
+    base = given or kind.choose_base(domain, plan.stored_bases(), plan.objects)
+    if base and isinstance(kind, PoolingKind):  # So that the next domain need not build it again.
+        plan.new_bases.append(base)
+    spec = TrainSpec(
+        train, validation, data.report.frame_size, domain.expert, domain.train, base, _base_data(plan, domain)
+    )
+    return replace(step, expert=ExpertPlan(name, kind, spec), trained_on=data.ids(train))
 
-    router = Job.of(f"{name} router", FitRouter(plan.manifest.router, frames, plan.config.router), _inputs(step))
-    return replace(step, jobs={"router": router, **step.jobs})
+
+def _read_extension(plan: Plan, name: str) -> Step:
+    domain, live = plan.config.domain(name), plan.to_extend(name, "domain")
+    network = live.networks[0]
+    if not (kind := kind_of(network)).extendable or live.settings.get("adopted", True):
+        raise ConfigError(
+            f"{name}'s expert is a whole network or an adopted model, and would forget its earlier frames. "
+            "Leave out --extend, and give all of its frames."
+        )
+    domain, data = kind.with_defaults(domain), plan.checked(domain)
+    learned = plan.store.trained_on(live) or set()
+    train, validation = (data.unseen(split, learned) for split in _splits(data, kind))
+    if not train or data.report.fingerprint in live.inputs.values():
+        return Step(name, "domain", "these frames are already learned", known=live)
+
+    frame_size = data.report.frame_size
+    if isinstance(kind, PoolingKind):
+        further = tuple(label for label in train.classes if index_of(label, network.classes) is None)
+        train = replace(train, classes=network.classes + further)
+        frame_size = fit_size(frame_size, network.preprocessing["long_side"])
+    step = Step(name, "domain", f"extended by {len(train)} frames", identity=Identity.extending(live, data))
+    step = _with_data(plan, step, domain, data, train, validation, live)
+    spec = TrainSpec(train, validation, frame_size, domain.expert, domain.train, network.base, _base_data(plan, domain))
+    expert = ExpertPlan(name, kind, replace(spec, extends=live.attachments.get(STATISTICS)))
+    return replace(step, expert=expert, parent=Parent.stored(live), trained_on=learned | data.ids(train))
+
+
+def _splits(data: Checked, kind: ExpertKind) -> tuple[Split, Split]:
+    train, validation = data.split(spare_few=isinstance(kind, PoolingKind))
+    return Split.of(data.dataset, train), Split.of(data.dataset, validation)
+
+
+def _with_data(
+    plan: Plan,
+    step: Step,
+    domain: Domain,
+    data: Checked,
+    train: Split,
+    validation: Split,
+    extended: Version | None = None,
+) -> Step:
+    frames = [each.image for each in (train.examples if len(train) > 1 or extended else data.samples)]
+    work = FitRouter(plan.manifest.router, frames, plan.config.router, extended.router_part if extended else None)
+    return replace(
+        step,
+        source=source_of(domain),
+        frames=frames,
+        left_out=data.left_out,
+        reference=_reference(plan, step.name, data, train, validation),
+        jobs={"router": Job.of(f"{step.name} router", work, step.job_inputs)},
+    )
+
+
+def _reference(plan: Plan, name: str, data: Checked, train: Split, validation: Split) -> Reference | None:
+    """The domain's live version or, for a new one, the expert that has been answering for its frames."""
+    live = plan.live("domain")
+    if not (live and validation and data.dataset.task):
+        return None
+    nearest = name if name in live else nearest_domain(train, plan.live_parents(), plan.manifest.router, plan.objects)
+    version = live[nearest]
+    if (trained_on := plan.store.trained_on(version)) is not None:
+        validation = data.unseen(validation, trained_on)
+    elif nearest == name and not data.dataset.val and version.inputs.get("data") != data.report.fingerprint:
+        return None  # It kept no record, and the frames that are held out now may be ones that it trained on.
+    return Reference(nearest, version.networks[0], nearest == name, validation)
+
+
+def _require_two_classes(data: Checked) -> None:
+    labelled = [name for name, count in data.report.counts.get("train", {}).items() if count]
+    if data.dataset.task == "segmentation" and len(labelled) < 2:
+        found = f"hold nothing but {labelled[0]}" if labelled else "are blank"
+        raise DataError(
+            f"The training masks of {redact(data.dataset.location)} {found}, so there is nothing to tell apart. "
+            "Check the export, and classes and ignore."
+        )
 
 
 def _base_data(plan: Plan, domain: Domain) -> Split | None:
@@ -65,44 +144,5 @@ def _adopting(plan: Plan, step: Step, network: Network, validation: Split | None
     step = replace(step, as_parent=Parent.finished(f"{step.name}@{step.version_id}", network))
     if not validation:
         return replace(step, networks=(network,))
-    work = ScoreExpert(network, validation, _live_expert(plan, step))
-    return replace(step, jobs={"expert": Job.of(f"{step.name} scoring", work, _inputs(step))})
-
-
-def _training(plan: Plan, step: Step, expert: ExpertPlan, init: str) -> Step:
-    def job(parent: Parent | None) -> Job:
-        return expert.job(f"{step.name} expert", _inputs(step), parent, _live_expert(plan, step))
-
-    def was_begun(parent: Parent | None) -> bool:
-        return files.exists(f"{plan.store.jobs}/{job(parent).key}")
-
-    live = plan.live_parents()
-    if init == "pretrained":
-        parent = None
-    elif init != "nearest":
-        parent = expert.named_parent(init, _nameable(plan))
-    elif begun := [each for each in (None, *expert.candidates(live).values()) if was_begun(each)]:
-        parent = begun[0]  # An interrupted run keeps its choice, even if it has published a nearer expert since.
-    else:
-        parent = expert.nearest_parent(live, plan.manifest.router, plan.objects)
-    step = replace(step, expert=expert, parent=parent, jobs={"expert": job(parent)})
-    return replace(step, as_parent=expert.as_parent(f"{step.name}@{step.version_id}", step.jobs["expert"], parent))
-
-
-def _nameable(plan: Plan) -> dict[str, Parent]:
-    """What `init` can name: a version that this command learns, or else a live one, or else a staged one."""
-    known = {
-        name: Parent.finished(f"{name}@{step.known.id}", step.known.networks[0])
-        for name, step in plan.steps.items()
-        if step.known
-    }
-    return known | plan.live_parents() | {name: step.as_parent for name, step in plan.steps.items() if step.as_parent}
-
-
-def _live_expert(plan: Plan, step: Step) -> Network | None:
-    live = plan.live("domain").get(step.name)
-    return live.networks[0] if live else None
-
-
-def _inputs(step: Step) -> Any:
-    return step.name, step.identity
+    job = Job.of(f"{step.name} scoring", ScoreExpert(network, validation, step.reference), step.job_inputs)
+    return replace(step, jobs={**step.jobs, "expert": job})

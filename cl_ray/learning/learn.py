@@ -1,13 +1,13 @@
 """Carrying out a plan: each name is published as soon as its own jobs end."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from typing import Any, Literal
 
 import numpy as np
 
-from cl_ray.core.errors import ClRayError, StoreError
+from cl_ray.core.errors import ClRayError, StoreError, redact
 from cl_ray.engine.jobs import Result, Runner, forget, job_file
 from cl_ray.io.writing import write
 from cl_ray.learning.gates import reason_to_hold, routing_drift
@@ -36,6 +36,8 @@ class Outcome:
     version: str
     parent: str | None = None
     metrics: dict[str, Any] = field(default_factory=dict)
+    store: str = ""
+    """Its location, without credentials."""
 
 
 class LearningFailed(ClRayError):
@@ -58,7 +60,7 @@ class LearnOptions:
 
 def learn(plan: Plan, runner: Runner, options: LearnOptions) -> list[Outcome]:
     entries = plan.manifest.entries
-    outcomes = {name: _outcome(step, "skipped" if step.known else "planned") for name, step in plan.steps.items()}
+    outcomes = {name: _outcome(plan, step, "skipped" if step.known else "planned") for name, step in plan.steps.items()}
     waiting = [
         step
         for step in plan.steps.values()
@@ -83,7 +85,7 @@ def learn(plan: Plan, runner: Runner, options: LearnOptions) -> list[Outcome]:
             try:
                 outcomes[step.name] = _publish(plan, step, {r: results[j.key] for r, j in step.jobs.items()}, options)
             except ClRayError as error:
-                outcomes[step.name] = _outcome(step, "failed", str(error))
+                outcomes[step.name] = _outcome(plan, step, "failed", str(error))
             else:
                 forget(plan.store, step.jobs.values())
 
@@ -115,9 +117,7 @@ def _publish(plan: Plan, step: Step, results: dict[str, Result | ClRayError], op
         step.name
     ]
     status: Any = "staged" if entry.staged else "published"
-    return Outcome(
-        step.name, step.kind, status, entry.staged_reason or step.reason, version.id, version.parent, version.metrics
-    )
+    return _outcome(plan, replace(step, known=version), status, entry.staged_reason or step.reason)
 
 
 def _assemble(plan: Plan, step: Step, outcomes: dict[str, Result | ClRayError]) -> Version:
@@ -141,6 +141,7 @@ def _assemble(plan: Plan, step: Step, outcomes: dict[str, Result | ClRayError]) 
         networks=(*step.networks, *(Network.model_validate(result["network"]) for result in trained)),
         router_part=results.get("router", {}).get("part"),
         attachments=attachments,
+        pooled={_pooled_id(plan, name): weight for name, weight in results.get("expert", {}).get("pooled", {}).items()},
         metrics=metrics | ({"left_out": dict(step.left_out)} if step.left_out else {}),
         source=step.source,
         jobs={role: result["run"] | result.get("facts", {}) for role, result in results.items()},
@@ -148,6 +149,20 @@ def _assemble(plan: Plan, step: Step, outcomes: dict[str, Result | ClRayError]) 
     )
 
 
-def _outcome(step: Step, status: Any, reason: str = "") -> Outcome:
+def _pooled_id(plan: Plan, name: str) -> str:
+    step = plan.steps.get(name)
+    return f"{name}@{step.version_id if step and not step.known else plan.live('domain')[name].id}"
+
+
+def _outcome(plan: Plan, step: Step, status: Any, reason: str = "") -> Outcome:
     metrics = step.known.metrics if step.known else {}
-    return Outcome(step.name, step.kind, status, reason or step.reason, step.version_id, step.parent_id, metrics)
+    return Outcome(
+        step.name,
+        step.kind,
+        status,
+        reason or step.reason,
+        step.version_id,
+        step.parent_id,
+        metrics,
+        redact(str(plan.store)),
+    )

@@ -1,15 +1,18 @@
 """Deciding all that a command will do. It reads and checks everything, and writes nothing."""
 
-import graphlib
+from contextlib import suppress
+from dataclasses import replace
 
-from cl_ray.config import Config, Task
-from cl_ray.core.errors import ConfigError
+from cl_ray.config import Config, Domain, Task
+from cl_ray.core.errors import ConfigError, DataError
 from cl_ray.data import NoLabels, open_dataset
 from cl_ray.io import files
 from cl_ray.learning.classes import plan_base, plan_class
-from cl_ray.learning.domains import plan_domain
-from cl_ray.learning.steps import Plan, is_gone
-from cl_ray.models.kinds import task_named_by
+from cl_ray.learning.domains import read_domain
+from cl_ray.learning.experts import parents_first, plan_experts
+from cl_ray.learning.mask_classes import plan_mask_class
+from cl_ray.learning.steps import Plan, Step, is_gone
+from cl_ray.models.kinds import kind_named
 from cl_ray.store import Manifest, Store
 from cl_ray.store.objects import Pending
 
@@ -30,26 +33,38 @@ def empty_plan(config: Config, extend: bool = False) -> Plan:
 @files.listing_once()
 def make_plan(config: Config, extend: bool = False) -> Plan:
     plan = empty_plan(config, extend)
-    for name in _parents_first(config):
-        plan.steps[name] = plan_domain(plan, name)
+    for name in parents_first({name: domain.init for name, domain in config.domains.items()}):
+        plan.steps[name] = read_domain(plan, name)
+    plan_experts(plan)
     if plan.manifest.task == "detection" and (base := plan_base(plan)):
         plan.steps[base.name] = base
     for name in config.new_classes:
-        plan.steps[name] = plan_class(plan, name)
+        plan.steps[name] = (plan_class if plan.manifest.task == "detection" else plan_mask_class)(plan, name)
     return plan
+
+
+def plan_domain(plan: Plan, name: str) -> Step:
+    """One domain alone, as `add-domain` plans it."""
+    alone = replace(plan, steps={name: read_domain(plan, name)})
+    plan_experts(alone)
+    return alone.steps[name]
 
 
 def _first_manifest(config: Config, objects: Pending) -> Manifest:
     task = config.task or _recognise_task(config)
-    from cl_ray.models.routers import ROUTERS
+    from cl_ray.models.routers import router_class
 
-    return Manifest(task=task, router=ROUTERS[config.router.kind].create(objects))
+    return Manifest(task=task, router=router_class(config.router.kind).create(objects))
 
 
 def _recognise_task(config: Config) -> Task:
     domain = config.domain(next(iter(config.domains))) if config.domains else None
-    if config.new_classes or not domain or domain.expert.weights or task_named_by(domain.expert.arch) == "detection":
+    if not domain or domain.expert.weights:
         return "detection"
+    if kind := kind_named(domain.expert.arch):
+        return kind.task
+    if config.new_classes:
+        return "segmentation" if _has_masks_alone(domain) else "detection"
     if domain.adopt:
         # The start of a checkpoint is its pickle, which names the classes that it holds.
         is_yolo = "/" not in domain.adopt
@@ -65,9 +80,18 @@ def _recognise_task(config: Config) -> Task:
         return "segmentation"
 
 
+def _has_masks_alone(domain: Domain) -> bool:
+    def opens_for(task: Task) -> bool:
+        with suppress(DataError):
+            return bool(open_dataset(domain, task))
+        return False
+
+    return not opens_for("detection") and opens_for("segmentation")
+
+
 def _check_against(manifest: Manifest, config: Config, store: Store) -> None:
-    if (task := "detection" if config.new_classes else config.task) not in (None, manifest.task):
-        raise ConfigError(f"{store} is for {manifest.task}, but this asks for {task}. Use another store.")
+    if config.task not in (None, manifest.task):
+        raise ConfigError(f"{store} is for {manifest.task}, but this asks for {config.task}. Use another store.")
     if "kind" in config.router.model_fields_set and config.router.kind != manifest.router.kind:
         raise ConfigError(
             f"{store} routes by {manifest.router.kind}, and keeps its router for life. "
@@ -77,11 +101,3 @@ def _check_against(manifest: Manifest, config: Config, store: Store) -> None:
         for name in names:
             if (entry := manifest.entries.get(name)) and entry.kind != kind:
                 raise ConfigError(f"{name} already names a {entry.kind} in {store}. Choose another name.")
-
-
-def _parents_first(config: Config) -> list[str]:
-    graph = {name: {domain.init} & config.domains.keys() - {name} for name, domain in config.domains.items()}
-    try:
-        return list(graphlib.TopologicalSorter(graph).static_order())
-    except graphlib.CycleError as error:
-        raise ConfigError(f"init goes in a circle: {' starts from '.join(reversed(error.args[1]))}.") from None

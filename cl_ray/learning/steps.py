@@ -1,18 +1,21 @@
 """What a command does about one name, and whether there is anything to do."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from cl_ray.config import Config, DataSpec
-from cl_ray.core.errors import redact
+from cl_ray.core.errors import ConfigError, StoreError, choices, redact
 from cl_ray.engine.jobs import Job
 from cl_ray.io import files
 from cl_ray.learning.datasets import Checked, checked
+from cl_ray.learning.jobs import Reference
 from cl_ray.learning.parents import ExpertPlan, Parent
 from cl_ray.models.kinds import kind_of
 from cl_ray.models.yolo.specialists.spec import SpecialistSpec
 from cl_ray.store import Entry, Manifest, Network, Store, Version
+from cl_ray.store.integrity import whole_version
 from cl_ray.store.objects import Pending
 from cl_ray.store.records import Kind, digest_of
 
@@ -27,8 +30,13 @@ class Identity:
     inputs: dict[str, str]
     """An input that is gone is left out."""
 
-    def version_id(self, parent: str | None) -> str:
-        return digest_of([self.settings, self.inputs, parent])[:12]
+    @classmethod
+    def extending(cls, live: Version, data: Checked) -> Self:
+        """It keeps the first data's place, so that the config that first learned the name leaves it as it is."""
+        return cls(live.settings, {**live.inputs, f"extension of {live.id}": data.report.fingerprint})
+
+    def version_id(self, parent: str | None, pooled: Mapping[str, str] = {}) -> str:
+        return digest_of([self.settings, self.inputs, parent, *([dict(pooled)] if pooled else [])])[:12]
 
     def differences(self, version: Version) -> list[str]:
         """A setting that the version's release did not have is no difference."""
@@ -58,10 +66,17 @@ class Step:
     """What a domain's part of the router is fitted on."""
     expert: ExpertPlan | None = None
     """For a domain whose expert is trained."""
+    pooled: Mapping[str, str] = field(default_factory=dict)
+    """What identifies the statistics of each domain that the expert may pool."""
+    reference: Reference | None = None
     as_parent: Parent | None = None
     """A new domain's expert, as another of the same command would start from it."""
     specialists: Sequence[SpecialistSpec] = ()
     """For a class: one for each base."""
+
+    @property
+    def job_inputs(self) -> Any:
+        return self.name, self.identity
 
     @property
     def parent_id(self) -> str | None:
@@ -69,7 +84,7 @@ class Step:
 
     @property
     def version_id(self) -> str:
-        return self.known.id if self.known else self.identity.version_id(self.parent_id)
+        return self.known.id if self.known else self.identity.version_id(self.parent_id, self.pooled)
 
 
 @dataclass(frozen=True)
@@ -82,24 +97,50 @@ class Plan:
     steps: dict[str, Step] = field(default_factory=dict)
     extend: bool = False
     """The data adds to what the live version of its name has learned, and does not replace it."""
+    new_bases: list[Network] = field(default_factory=list)
+    """The frozen networks that this command has chosen so far."""
+    _versions: dict[str, Version | None] = field(default_factory=dict)
 
     @property
     def jobs(self) -> list[Job]:
-        return [job for step in self.steps.values() for job in step.jobs.values()]
+        """Each after those that it needs."""
+        ordered: dict[str, Job] = {}
+
+        def add(job: Job) -> None:
+            if job.key not in ordered:
+                for need in job.needs.values():
+                    add(need)
+                ordered[job.key] = job
+
+        for step in self.steps.values():
+            for job in step.jobs.values():
+                add(job)
+        return list(ordered.values())
 
     def live(self, kind: Kind) -> dict[str, Version]:
-        return self.store.live(self.manifest, kind)
+        """Without those that have lost a file: nothing can start from them, and they can be learned again."""
+        entries = sorted(self.manifest.entries.items())
+        return {name: whole for name, entry in entries if entry.kind == kind and (whole := self._whole(entry.live))}
+
+    def to_extend(self, name: str, kind: Kind) -> Version:
+        if name not in (live := self.live(kind)):
+            raise ConfigError(f"{self.store} has no live {kind} named {name!r} to extend. {choices(name, live)}")
+        return live[name]
+
+    def first_expert(self) -> Network | None:
+        """The first that the store ever held, live or not. A store keeps to the kind that it began with."""
+        entries = [entry for entry in self.manifest.entries.values() if entry.kind == "domain"]
+        versions = self._readable(next(iter(entry.history or entry.rolled_back), entry.staged) for entry in entries)
+        return versions[0].networks[0] if versions else None
 
     def live_parents(self) -> dict[str, Parent]:
-        return {
-            name: Parent.finished(f"{name}@{version.id}", version.networks[0], version.router_part)
-            for name, version in self.live("domain").items()
-        }
+        return {name: Parent.stored(version) for name, version in self.live("domain").items()}
 
     def stored_bases(self) -> list[Network]:
-        """The frozen networks of the live experts, oldest first."""
-        experts = [version.networks[0] for version in sorted(self.live("domain").values(), key=lambda v: v.created)]
-        return [base for expert in experts if (base := kind_of(expert).base_of(expert))]
+        """The frozen networks of the live experts, oldest first, and then those that this command brings."""
+        versions = self._readable(entry.live for entry in self.manifest.entries.values() if entry.kind == "domain")
+        bases = (kind_of(version.networks[0]).base_of(version.networks[0]) for version in versions)
+        return [*filter(None, bases), *self.new_bases]
 
     def checked(self, spec: DataSpec, *, labels_optional: bool = False) -> Checked:
         return checked(spec, self.manifest.task, labels_optional=labels_optional)
@@ -109,11 +150,25 @@ class Plan:
         entry = self.manifest.entries.get(name) or Entry(kind=kind)
         stored = [(entry.live, "already learned"), (entry.staged, "already learned, and staged")]
         for digest, reason in [*stored, *((digest, "rolled back") for digest in entry.rolled_back)]:
-            if digest and not identity.differences(version := self.store.version(digest)):
+            if (version := self._whole(digest)) and not identity.differences(version):
                 gone = "; its data is gone" if "data" in version.inputs and "data" not in identity.inputs else ""
                 return Step(name, kind, reason + gone, known=version)
-        changed = identity.differences(self.store.version(entry.live)) if entry.live else []
-        return Step(name, kind, f"{', '.join(changed)} changed" if changed else "new", identity=identity)
+        if live := self._whole(entry.live):
+            return Step(name, kind, f"{', '.join(identity.differences(live))} changed", identity=identity)
+        return Step(name, kind, "its files are missing" if entry.live else "new", identity=identity)
+
+    def _whole(self, digest: str | None) -> Version | None:
+        if digest and digest not in self._versions:
+            self._versions[digest] = whole_version(self.store, digest)
+        return self._versions[digest] if digest else None
+
+    def _readable(self, digests: Iterable[str | None]) -> list[Version]:
+        """Oldest first, and whether or not their weights are still there."""
+        versions = []
+        for digest in filter(None, digests):
+            with suppress(StoreError):
+                versions.append(self.store.version(digest))
+        return sorted(versions, key=lambda version: version.created)
 
 
 def is_gone(location: str) -> bool:

@@ -2,19 +2,20 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
 from cl_ray.config import Domain, ExpertSettings, Task, TrainSettings
+from cl_ray.core.errors import ConfigError
 from cl_ray.core.hardware import Hardware
 from cl_ray.core.names import index_of
 from cl_ray.core.resizing import fit_size
 from cl_ray.core.results import Answer
 from cl_ray.data.examples import Split
-from cl_ray.engine.jobs import Session
+from cl_ray.engine.jobs import Result, Session
 from cl_ray.store import Network, Objects, Version
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 SGD_RATE = 0.01
+STATISTICS = "statistics"
+"""The attachment that holds what other domains, and a later `--extend`, need of a version's frames."""
 _Input = TypeVar("_Input")
 _Output = TypeVar("_Output")
 
@@ -48,6 +51,13 @@ class TrainSpec:
     """The frozen network that the expert grows from, for a kind that has one."""
     base_data: Split | None = None
     """Labelled data of the base's classes, which measures forgetting and decides nothing."""
+    parent: "Outline | None" = None
+    pooled: Mapping[str, str] = field(default_factory=dict)
+    """For a pooling kind: the digest of each other domain's statistics."""
+    summary: Result | None = None
+    """For a pooling kind: what `summarise` gave, if that was a job of its own."""
+    extends: str | None = None
+    """For a pooling kind: the digest of the statistics that these frames add to."""
 
     @property
     def working_size(self) -> tuple[int, int]:
@@ -63,6 +73,8 @@ class Trained(NamedTuple):
     """Beside the validation score, which the job adds."""
     attachments: dict[str, str] = {}
     """Tensor files for the version to keep, by their role."""
+    pooled: dict[str, float] = {}
+    """How much each other domain counted."""
 
 
 class Outline(NamedTuple):
@@ -127,10 +139,19 @@ class ExpertKind(ABC):
     architectures: ClassVar[tuple[str, ...]] = ()
     """The values of `expert.arch` that name it."""
     new_classes: ClassVar[ClassKind | None] = None
+    extendable: ClassVar[bool] = False
+    """Whether an expert can learn more frames and keep what its earlier ones taught it."""
 
-    def claims(self, expert: ExpertSettings) -> bool:
-        """Whether these settings ask for this kind. The first kind in `KINDS` that claims them is used."""
-        return expert.arch in self.architectures
+    def claims(self, domain: Domain, first: "ExpertKind | None") -> bool:
+        """Whether a domain's settings ask for this kind. `first` is the kind of the store's first expert.
+
+        The first kind in `KINDS` that claims them is used.
+        """
+        return domain.expert.arch in self.architectures
+
+    def with_defaults(self, domain: Domain) -> Domain:
+        """The domain's settings, with this kind's own defaults where they differ from the config's."""
+        return domain
 
     def given_weights(self, domain: Domain) -> str | None:
         """The location of the weights that a domain's settings bring. They are part of its identity."""
@@ -169,8 +190,16 @@ class ExpertKind(ABC):
     def train(self, session: Session, spec: TrainSpec, start: Network | None) -> Trained:
         """`spec` is resolved, and `start` is a parent that `can_start_from` has accepted."""
 
+    def distil(self, session: Session, spec: TrainSpec, start: Network, weight: float) -> Trained:
+        """As `train`, with the encoder frozen and the parent's answers distilled: the baseline ILT."""
+        raise ConfigError(f"ILT cannot train an expert of the kind {self.name}.")
+
     @abstractmethod
     def load(self, network: Network, objects: Objects, hardware: Hardware) -> Expert: ...
+
+    def load_for_scoring(self, network: Network, objects: Objects, hardware: Hardware) -> Expert:
+        """As `load`, for frames that other experts see too. It may keep work on them in the node's cache."""
+        return self.load(network, objects, hardware)
 
     def predict_together(
         self, experts: Sequence[Any], frames: Sequence[np.ndarray], confidence: float | None = None
@@ -185,6 +214,20 @@ class ExpertKind(ABC):
     @abstractmethod
     def export(self, expert: Any, graphs: "GraphFolder", name: str) -> Json:
         """Write the graphs of what `load` gave, and say how the runner feeds and reads them."""
+
+
+class PoolingKind(ExpertKind):
+    """A kind whose experts learn from statistics of the other domains on their base."""
+
+    extendable = True
+
+    @abstractmethod
+    def summarise(self, session: Session, spec: TrainSpec) -> Result:
+        """The statistics of the training frames, as the attachment STATISTICS, and whatever else `train` needs."""
+
+    @abstractmethod
+    def estimate_loss(self, own: Version, other: Version, objects: Objects) -> float | None:
+        """The points that `own`'s frames would lose under `other`'s expert. None if that cannot be known."""
 
 
 def in_groups(

@@ -12,6 +12,7 @@ from cl_ray.core.tensors import IMAGENET, to_batch
 from cl_ray.data.scenes import write_scenes
 from cl_ray.engine.jobs import InProcess
 from cl_ray.models.scoring import score_expert
+from cl_ray.models.smp.ilt import Ilt
 from cl_ray.models.smp.network import Segmenter
 from cl_ray.models.smp.training import mask_loss
 from cl_ray.models.yolo.adoption import write_untrained
@@ -19,7 +20,6 @@ from cl_ray.models.yolo.branch import Branch
 from cl_ray.tasks.compare.experiment import open_experiment
 from cl_ray.tasks.compare.methods import METHODS
 from cl_ray.tasks.compare.planning import MethodPlanner
-from cl_ray.tasks.compare.strategies.ilt import Ilt
 from cl_ray.tasks.compare.systems import System
 from tests.stores import domains
 

@@ -17,6 +17,7 @@ from cl_ray.models.kinds import KINDS, kind_of, load_expert
 from tests.stores import learn_here
 
 SETTINGS = {
+    "shared": {"arch": "shared", "encoder": "test_vit", "pretrained": False},
     "smp": {"arch": "fpn", "encoder": "tu-test_resnet", "pretrained": False},
     "yolo": {"depth": "head"},
     "faster_rcnn": {"arch": "faster_rcnn", "encoder": "tu-test_resnet", "pretrained": False},

@@ -1,15 +1,20 @@
 """What `train` learns, skips, stages and refuses. The jobs run in this process."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import cl_ray
+from cl_ray.config import DataSpec
 from cl_ray.core.errors import ClRayError, DataError
 from cl_ray.data.scenes import CLASSES, generate_scene, write_scenes
+from cl_ray.learning.datasets import checked
 from cl_ray.learning.requests import domain_config
+from cl_ray.store import Store
+from cl_ray.store.objects import TENSORS
 from tests.stores import QUICK, domains, learn_here
 
 
@@ -158,3 +163,40 @@ def test_a_domain_of_one_image_is_refused(tmp_path):
     with pytest.raises(DataError, match="has 1 training image"):
         learn_here({**QUICK, "store": tmp_path / "store", "domains": {"day": {"data": data}}})
     assert not (tmp_path / "store").exists()
+
+
+def test_a_new_version_is_compared_only_on_frames_that_the_live_one_did_not_train_on(tmp_path):
+    data, small = write_scenes(tmp_path / "day", "day", train=96, val=0, size=(64, 48)), tmp_path / "small"
+    shutil.copytree(data, small, ignore=lambda _, names: [name for name in names if "0080.png" <= name < "1"])
+    config = {**QUICK, "store": tmp_path / "store"}
+    learn_here({**config, "domains": {"day": {"data": small}}})
+    store = Store(config["store"])
+    trained_on = store.trained_on(store.live(store.manifest(), "domain")["day"])
+    metrics = learn_here({**config, "domains": {"day": {"data": data}}}, force=True)["day"].metrics
+    grown = checked(DataSpec(data=str(data), classes=CLASSES), "segmentation")
+    unseen = [sample for sample in grown.split()[1] if grown.report.frame_ids[sample.image] not in trained_on]
+    assert metrics["change"]["frames"] == len(unseen) < metrics["frames"]
+
+
+def test_validation_frames_that_repeat_training_frames_are_left_out_and_counted(tmp_path, scenes):
+    data = shutil.copytree(scenes / "day", tmp_path / "day")
+    for part in ("images", "masks"):
+        for number in (0, 1):
+            shutil.copy(data / f"{part}/train/000{number}.png", data / f"{part}/val/copy{number}.png")
+    metrics = learn_here({**QUICK, "store": tmp_path / "store", "domains": {"day": {"data": data}}})["day"].metrics
+    assert (metrics["frames"], metrics["left_out"]) == (6, {"validation frames that repeat a training frame": 2})
+
+
+def test_a_version_whose_weights_are_gone_is_learned_again(tmp_path, scenes):
+    config = {**QUICK, "store": tmp_path, "domains": domains(scenes, "day", "night")}
+    learn_here(config)
+    Path(Store(tmp_path).objects.location(cl_ray.load(tmp_path).domains["day"].networks[0].weights, TENSORS)).unlink()
+    outcomes = learn_here(config)
+    assert statuses(outcomes) == {"day": "published", "night": "skipped"}
+    assert outcomes["day"].reason == "its files are missing"
+    assert cl_ray.load(tmp_path).predict(generate_scene("day", 5).image, domain="day").mask.any()
+
+    learn_here(config, "domains.day.train.seed=1", force=True)
+    cl_ray.rollback(tmp_path, "day")
+    cl_ray.gc(tmp_path, keep=1, min_age=0)
+    assert learn_here(config, "domains.day.train.seed=1", force=True)["day"].status == "published"

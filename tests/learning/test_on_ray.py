@@ -113,7 +113,7 @@ def test_the_store_commands(store):
     assert "rollback night" in run("history", store).stdout
     assert "Deleted 0 files" in run("gc", store).stdout
     assert "night" not in run("list", f"{store}@4").stdout.split("revision")[1]
-    assert "mIoU routed" in run("evaluate", store).stdout
+    assert "mIoU, own expert" in run("evaluate", store).stdout
 
 
 @pytest.mark.parametrize(

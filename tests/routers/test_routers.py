@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 
 from cl_ray.config import RouterSettings
+from cl_ray.core.hardware import CPU
 from cl_ray.core.results import Route
 from cl_ray.data import list_images, read_image
 from cl_ray.data.scenes import generate_scene
 from cl_ray.engine.jobs import Job, Session
 from cl_ray.inference.routing import Cameras
-from cl_ray.models.routers import ROUTERS
+from cl_ray.models.routers import ROUTERS, router_class
 from cl_ray.models.routers.autoencoder import Autoencoder
 from cl_ray.store import Store
 
@@ -15,12 +16,14 @@ from cl_ray.store import Store
 def fit(kind, folder, images, steps=150):
     """Gives a function that builds the router among any of the domains."""
     store = Store(folder)
-    record = ROUTERS[kind].create(store.objects)
+    record = router_class(kind).create(store.objects)
     parts = {
-        name: ROUTERS[kind].fit(record, frames, RouterSettings(steps=steps), Session(store, Job(name, name, None)))[0]
+        name: router_class(kind).fit(
+            record, frames, RouterSettings(steps=steps), Session(store, Job(name, name, None))
+        )[0]
         for name, frames in images.items()
     }
-    return lambda *names: ROUTERS[kind](record, store.objects, {name: parts[name] for name in names})
+    return lambda *names: router_class(kind)(record, store.objects, {name: parts[name] for name in names}, CPU)
 
 
 def judge(router, frames):
@@ -87,3 +90,16 @@ def test_camvid_is_routed_and_other_footage_is_unknown(real, tmp_path):
     assert np.average([unknown for _, unknown in judged.values()], weights=[len(d) for d, _ in judged.values()]) <= 0.1
     assert judge(among(*conditions), frames("bdd/night/images"))[1] >= 0.9
     assert judge(among("day"), frames("camvid/dusk/images"))[1] >= 0.8
+
+
+def test_a_condition_that_was_learned_from_a_few_frames_is_known(real, tmp_path):
+    def frames(name, split="train"):
+        return list_images(str(real / "data" / name / "images" / split))
+
+    night = frames("bdd/night")
+    learned = {"day": frames("camvid/day")[::2], "sun": frames("camvid/sun"), "dusk": frames("camvid/dusk")[:5]}
+    among = fit("statistics", tmp_path, {**learned, "night": night[:20]})
+    later_dusk, later_night = (list(map(read_image, each)) for each in (frames("camvid/dusk")[42:], night[20:40]))
+    assert judge(among("day", "sun", "dusk"), later_dusk)[1] <= 0.1
+    assert judge(among("day", "sun", "dusk"), later_night)[1] >= 0.8
+    assert judge(among("day", "sun", "night"), later_night)[1] <= 0.1

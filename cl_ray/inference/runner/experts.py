@@ -35,5 +35,6 @@ def _segment(run: RunGraph, segmenter: dict[str, Any], frame: np.ndarray) -> np.
         return run(segmenter["file"], frame)[0]
     image = resize(frame, fit_stride(size, segmenter["long_side"], segmenter["stride"]))
     mask_size = fit_size(size, min(max(size), segmenter["largest_mask"]))
-    mask, _ = run(segmenter["file"], image, mask_size=np.array(mask_size, np.int64))
+    features = {"features": run(segmenter["backbone"], image)[0]} if "backbone" in segmenter else {}
+    mask, _ = run(segmenter["file"], image, **features, mask_size=np.array(mask_size, np.int64))
     return cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)

@@ -17,6 +17,7 @@ from cl_ray.engine.batches import Batch, Batches, Decoded
 from cl_ray.engine.jobs import Session
 from cl_ray.engine.loop import fit
 from cl_ray.engine.schedule import Schedule
+from cl_ray.graphs.runtimes import Runtime
 from cl_ray.graphs.tracing import as_batch
 from cl_ray.models.routers.base import HELD_OUT_FRAMES, KNOWN_SHARE, Part, Router
 from cl_ray.store import Objects, RouterRecord
@@ -54,13 +55,20 @@ class AutoencoderRouter(Router):
 
     trains = True
 
-    def __init__(self, record: RouterRecord, objects: Objects, parts: Mapping[str, Part], hardware: Hardware) -> None:
+    def __init__(
+        self,
+        record: RouterRecord,
+        objects: Objects,
+        parts: Mapping[str, Part],
+        hardware: Hardware,
+        runtime: Runtime | None = None,
+    ) -> None:
         super().__init__(record, objects, parts, hardware)
         self.autoencoders = [Autoencoder().eval() for _ in parts]
         for autoencoder, part in zip(self.autoencoders, parts.values(), strict=True):
-            autoencoder.load_state_dict({name: tensor for name, tensor in part.items() if name != "held_out"})
+            autoencoder.load_state_dict({name: torch.as_tensor(x) for name, x in part.items() if name != "held_out"})
             channels_last(autoencoder, hardware.device)
-        self.thresholds = np.array([float(part["held_out"].quantile(KNOWN_SHARE)) for part in parts.values()])
+        self.thresholds = np.array([np.quantile(np.asarray(part["held_out"]), KNOWN_SHARE) for part in parts.values()])
 
     @classmethod
     def create(cls, objects: Objects) -> RouterRecord:
@@ -68,8 +76,15 @@ class AutoencoderRouter(Router):
 
     @classmethod
     def fit(
-        cls, record: RouterRecord, images: Sequence[str], settings: RouterSettings, session: Session
+        cls,
+        record: RouterRecord,
+        images: Sequence[str],
+        settings: RouterSettings,
+        session: Session,
+        earlier: Part | None = None,
     ) -> tuple[Part, dict[str, Any]]:
+        if earlier:  # Training it on would make it forget the earlier frames.
+            return earlier, {}
         # Three runs of frames, from the start, the middle and the end, calibrate the threshold.
         is_held = np.isin(np.arange(len(images)) * 20 // len(images), (0, 9, 18))
         held, rest = np.array(images)[is_held].tolist(), np.array(images)[~is_held].tolist()

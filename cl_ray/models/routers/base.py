@@ -2,17 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from torch import Tensor, nn
 
 from cl_ray.config import RouterSettings
 from cl_ray.core.hardware import Hardware
 from cl_ray.engine.jobs import Session
+from cl_ray.graphs.runtimes import Runtime
 from cl_ray.store import Objects, RouterRecord
 
-Part = dict[str, Tensor]
+if TYPE_CHECKING:
+    from torch import nn
+
+Part = dict[str, Any]
+"""Tensors from `fit`, or arrays from the store."""
 HELD_OUT_FRAMES = 256
 KNOWN_SHARE = 0.97
 """Thresholds are set so that this share of held-out frames counts as known."""
@@ -28,7 +32,15 @@ class Router(ABC):
     thresholds: np.ndarray
     """For each domain, the distance beyond which a frame is unknown."""
 
-    def __init__(self, record: RouterRecord, objects: Objects, parts: Mapping[str, Part], hardware: Hardware) -> None:
+    def __init__(
+        self,
+        record: RouterRecord,
+        objects: Objects,
+        parts: Mapping[str, Part],
+        hardware: Hardware,
+        runtime: Runtime | None = None,
+    ) -> None:
+        """A router may compile its network for `runtime`, always in fp32."""
         self.domains = list(parts)
 
     @classmethod
@@ -39,16 +51,24 @@ class Router(ABC):
     @classmethod
     @abstractmethod
     def fit(
-        cls, record: RouterRecord, images: Sequence[str], settings: RouterSettings, session: Session
+        cls,
+        record: RouterRecord,
+        images: Sequence[str],
+        settings: RouterSettings,
+        session: Session,
+        earlier: Part | None = None,
     ) -> tuple[Part, dict[str, Any]]:
-        """One domain's part, and facts about the fitting. `images` are in the order of their recording."""
+        """One domain's part, and facts about the fitting. `images` are in the order of their recording.
+
+        `earlier` is the domain's part from frames that are gone, which these add to.
+        """
 
     @abstractmethod
     def distances(self, frame: np.ndarray) -> np.ndarray:
         """From an RGB frame to each domain. The lowest wins."""
 
     @abstractmethod
-    def graph(self) -> tuple[nn.Module, tuple[int, int] | None]:
+    def graph(self) -> tuple["nn.Module", tuple[int, int] | None]:
         """For export: a module from one image to its distances, and the image's size if that is fixed."""
 
     def held_out_choices(self) -> dict[str, np.ndarray] | None:

@@ -17,7 +17,7 @@ def export(expert: SmpExpert, graphs: GraphFolder, name: str) -> Json:
     if not expert.long_side:
         return {"segmenter": {"file": graphs.write(file, graph, free_sizes(), OUTPUTS), "long_side": None}}
     stride = expert.segmenter.stride
-    graphs.write(file, graph, free_sizes(stride), OUTPUTS, with_mask_size=True)
+    graphs.write(file, graph, free_sizes(stride), OUTPUTS, with_mask_size=True, fp32="last")
     return {
         "segmenter": {"file": file, "long_side": expert.long_side, "stride": stride, "largest_mask": LARGEST_LOGITS}
     }

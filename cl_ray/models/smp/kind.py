@@ -1,9 +1,10 @@
 """The spec of experts that are a whole smp network."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from cl_ray.config import Domain, ExpertSettings
+from cl_ray.config import Domain
 from cl_ray.core.hardware import Hardware
 from cl_ray.engine.jobs import Session
 from cl_ray.models.base import Budget, Expert, ExpertKind, Json, Outline, Trained, TrainSpec
@@ -19,7 +20,7 @@ CROP_SHARE, SMALLEST_CROP = 0.53, 96
 class SmpKind(ExpertKind):
     name, task, recipe = "smp", "segmentation", 1
 
-    def claims(self, expert: ExpertSettings) -> bool:
+    def claims(self, domain: Domain, first: ExpertKind | None) -> bool:
         return True  # Only smp knows its architectures' names, and `validate` asks it.
 
     def read_weights(
@@ -48,6 +49,12 @@ class SmpKind(ExpertKind):
         from cl_ray.models.smp.training import train
 
         return train(session, spec, start)
+
+    def distil(self, session: Session, spec: TrainSpec, start: Network, weight: float) -> Trained:
+        from cl_ray.models.smp.ilt import Ilt
+        from cl_ray.models.smp.training import train
+
+        return train(session, spec, start, partial(Ilt, weight=weight, known=len(start.classes)))
 
     def load(self, network: Network, objects: Objects, hardware: Hardware) -> Expert:
         from cl_ray.models.smp.expert import SmpExpert

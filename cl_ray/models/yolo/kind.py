@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from cl_ray.config import Domain, ExpertSettings
+from cl_ray.config import Domain
 from cl_ray.core.hardware import Hardware
 from cl_ray.engine.jobs import Session
 from cl_ray.models.base import Budget, Expert, ExpertKind, Json, Outline, Trained, TrainSpec
@@ -24,9 +24,7 @@ class YoloKind(ExpertKind):
     name, task, recipe = "yolo", "detection", 1
     architectures = ("yolo",)
     new_classes = Specialists()
-
-    def claims(self, expert: ExpertSettings) -> bool:
-        return expert.arch in (None, *self.architectures)
+    extendable = True
 
     def given_weights(self, domain: Domain) -> str | None:
         return domain.adopt or domain.expert.weights

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from cl_ray.config import Config, DataOptions, DataSpec, ExpertSettings, RouterSettings, merge, validate
+from cl_ray.config import Config, DataOptions, DataSpec, Domain, RouterSettings, merge, validate
 from cl_ray.core.errors import ConfigError, DataError, choices, redact
 from cl_ray.data.examples import Split
 from cl_ray.learning.classes import BASE_DOMAIN
@@ -41,7 +41,7 @@ class Experiment:
     @property
     def kind(self) -> ExpertKind:
         """Of the experts. A baseline for classes is a detector of the default kind."""
-        return next(iter(self.domains.values())).kind if self.domains else kind_for(ExpertSettings(), "detection")
+        return next(iter(self.domains.values())).kind if self.domains else kind_for(Domain(data="."), "detection")
 
 
 def open_experiment(config: Config, work: str) -> Experiment:

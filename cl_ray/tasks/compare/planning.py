@@ -91,6 +91,7 @@ def pooled(splits: Iterable[Split], classes: Sequence[str], class_map: Mapping[s
 
 def for_one_network(spec: TrainSpec, earlier: Iterable[str]) -> TrainSpec:
     """For one network that has to hold everything. A YOLO then owns all its layers, and answers for all classes."""
-    classes = dict.fromkeys([*(spec.base.classes if spec.base else ()), *earlier, *spec.train.classes])
-    expert = spec.expert.model_copy(update={"depth": "all"}) if spec.base else spec.expert
+    known = spec.base.classes if spec.base else ()
+    classes = dict.fromkeys([*known, *earlier, *spec.train.classes])
+    expert = spec.expert.model_copy(update={"depth": "all"}) if known else spec.expert
     return replace(spec, train=replace(spec.train, classes=tuple(classes)), expert=expert)

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import median
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,11 +18,14 @@ from cl_ray.engine.jobs import Result, Session, Work
 from cl_ray.io import files
 from cl_ray.io.writing import write
 from cl_ray.metrics.frames import FrameScore, box_counts, reported, score_frame
+from cl_ray.models.base import Expert
 from cl_ray.models.scoring import ALL_DETECTIONS, Tally, predict_split
 from cl_ray.tasks.compare.experiment import Target
 from cl_ray.tasks.compare.systems import System
 from cl_ray.tasks.reports.samples import choose_frames, picture, sample
 
+TIMED = 2
+"""The frames on which each expert is timed."""
 _Value = TypeVar("_Value")
 
 
@@ -114,14 +118,18 @@ def _answers(session: Session, systems: Sequence[System], split: Split, frames: 
             route, seconds = _timed(routing.route, split.image(frame)) if routing else (Route(""), 0.0)
             routed[keys[route.domain]][frame].append((number, route, seconds))
     for key, by_frame in routed.items():
-        expert = experts[key].load(objects, hardware)
-
-        def predict(images: list[np.ndarray], expert: Any = expert) -> list[Any]:
-            return [_timed(expert.predict, [image], ALL_DETECTIONS) for image in images]
-
-        for frame, truth, ((answer,), seconds) in predict_split(split, predict, list(by_frame)):
+        seconds = _latency(experts[key].load(objects, hardware), [split.image(each) for each in list(by_frame)[:TIMED]])
+        expert = experts[key].load(objects, hardware, for_scoring=True)
+        for frame, truth, answer in predict_split(
+            split, partial(expert.predict, confidence=ALL_DETECTIONS), list(by_frame)
+        ):
             for number, route, routing_seconds in by_frame[frame]:
                 yield Answered(number, frame, truth, answer, expert.classes, route, routing_seconds + seconds)
+
+
+def _latency(expert: Expert, frames: list[np.ndarray]) -> float:
+    """Apart from scoring, in which experts on one backbone share its features. The first call warms it up."""
+    return min(_timed(expert.predict, [frame])[1] for frame in (frames[0], *frames))
 
 
 def _timed(function: Callable[..., _Value], *arguments: Any) -> tuple[_Value, float]:

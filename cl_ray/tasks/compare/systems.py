@@ -49,11 +49,11 @@ class System(Record):
     def routing(self, objects: Objects, hardware: Hardware) -> Routing | None:
         return Routing(self.router, objects, self.parts, hardware) if self.router else None
 
-    def load(self, objects: Objects, hardware: Hardware) -> Expert:
+    def load(self, objects: Objects, hardware: Hardware, for_scoring: bool = False) -> Expert:
         """Of a system that has one expert."""
         (network,) = self.experts.values()
         if not is_retrained_whole(network):
-            return load_expert(network, objects, hardware, self.specialists)
+            return load_expert(network, objects, hardware, self.specialists, for_scoring=for_scoring)
         from cl_ray.models.yolo.whole import WholeDetector
 
         return WholeDetector(network, objects, hardware)
@@ -61,8 +61,8 @@ class System(Record):
     def megabytes(self, objects: Objects) -> float:
         """Of the weights that it needs to answer."""
         networks = [*self.experts.values(), *self.specialists]
-        digests = {
-            digest for n in networks for digest in (n.weights, n.embedder, not is_retrained_whole(n) and n.root.weights)
+        digests: set[str | None] = {
+            digest for n in networks for digest in ({n.weights} if is_retrained_whole(n) else n.tensor_files)
         }
         digests |= {*self.parts.values(), self.router.extractor if self.router else None}
         places = (files.filesystem(objects.location(digest, TENSORS)) for digest in digests if digest)

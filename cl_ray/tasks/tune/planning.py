@@ -9,13 +9,12 @@ from cl_ray.data import hold_out
 from cl_ray.engine.jobs import Job
 from cl_ray.learning.classes import plan_class
 from cl_ray.learning.datasets import HELD_OUT_SHARE, Checked
-from cl_ray.learning.domains import plan_domain
-from cl_ray.learning.planning import empty_plan
+from cl_ray.learning.planning import empty_plan, plan_domain
 from cl_ray.learning.steps import Identity, Plan, Step
 from cl_ray.models.base import TrainSpec
 from cl_ray.models.yolo.specialists.job import TrainSpecialist
 from cl_ray.models.yolo.specialists.spec import SpecialistSpec
-from cl_ray.store import Network, Objects
+from cl_ray.store import Objects
 from cl_ray.store.records import Kind
 from cl_ray.tasks.tune.space import Space
 from cl_ray.tasks.tune.trial import Point
@@ -39,7 +38,8 @@ class _Relearning(Plan):
 class TrialJob(NamedTuple):
     job: Job
     spec: TrainSpec | SpecialistSpec
-    starts_from: list[Network]
+    stored: set[str]
+    """The digests of the weights and statistics that it reads."""
 
 
 class TrialPlanner:
@@ -58,17 +58,19 @@ class TrialPlanner:
             # Frames whose scores get reported must not choose the settings.
             spec = step.specialists[0]
             spec = replace(spec, reported=replace(spec.reported, examples=[]), base_data=None)
-            return TrialJob(Job.of(name, TrainSpecialist(spec), step.identity), spec, [spec.base])
+            return TrialJob(Job.of(name, TrainSpecialist(spec), step.identity), spec, spec.base.tensor_files)
         step = _plan_domain(plan, name)
         assert step.expert and step.as_parent
         expert = replace(step.expert, spec=_held_out_only(step.expert.spec, name))
         networks = filter(None, (step.as_parent.base, step.parent.network if step.parent else None))
-        return TrialJob(expert.job(name, step.identity, step.parent), expert.spec, list(networks))
+        pooled = expert.poolable(plan.live_parents())
+        stored = {digest for network in networks for digest in network.tensor_files} | set(map(str, pooled.values()))
+        return TrialJob(expert.job(name, step.identity, step.parent, pooled), expert.spec, stored)
 
     def supply(self, trial: TrialJob, objects: Objects) -> None:
         """Copy the weights that a job starts from."""
-        for network in trial.starts_from:
-            objects.put(self._plan.objects.get(network.weights))
+        for digest in trial.stored:
+            objects.put(self._plan.objects.get(digest))
 
 
 def _plan_class(plan: Plan, name: str) -> Step:

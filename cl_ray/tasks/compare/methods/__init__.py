@@ -24,10 +24,8 @@ METHODS = {
         "replay": Method(
             "Replay", domains.replay, "Fine-tuning, with frames that the previous network labels.", "segmentation"
         ),
-        "pss": Method("PSS", domains.pss, "The single-task experts, routed by autoencoders."),
-        "default": Method(
-            "cl-ray", domains.default, "Each expert starts from the nearest earlier one. Routed by statistics."
-        ),
+        "pss": Method("PSS", domains.pss, "A whole network for each domain, routed by autoencoders."),
+        "default": Method("cl-ray", domains.default, "What add-domain learns from each domain in turn, as routed."),
         "default_given": Method("cl-ray, domain given", domains.default_given, "The same experts, told the domain."),
         "joint": Method("Joint training", domains.joint, "One network on all domains at once. It needs the old data."),
     },

@@ -4,17 +4,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from cl_ray.config import ExpertSettings
 from cl_ray.core.errors import ConfigError, choices
 from cl_ray.data import list_images
 from cl_ray.engine.jobs import Job, Session
 from cl_ray.learning.classes import fingerprint_images
 from cl_ray.learning.jobs import FitRouter
-from cl_ray.learning.parents import Parent
-from cl_ray.models.base import TrainSpec
-from cl_ray.models.routers import ROUTERS
+from cl_ray.learning.parents import ExpertPlan, Parent
+from cl_ray.models.base import PoolingKind, TrainSpec
+from cl_ray.models.kinds import kind_for
+from cl_ray.models.routers import router_class
 from cl_ray.store import RouterRecord, Store
 from cl_ray.tasks.compare.planning import LeftOut, MethodPlanner, Stage, for_one_network, pooled, with_steps
 from cl_ray.tasks.compare.strategies.jobs import TrainWithIlt, TrainWithReplay
+
+WHOLE_NETWORK = ExpertSettings(arch="deeplabv3plus")
 
 
 def single_task(planner: MethodPlanner) -> list[Stage]:
@@ -22,8 +26,16 @@ def single_task(planner: MethodPlanner) -> list[Stage]:
 
 
 def pss(planner: MethodPlanner) -> list[Stage]:
-    record = ROUTERS["autoencoder"].create(planner.experiment.plan.objects)
-    return _routed(single_task(planner), record, {name: _part(planner, name, record) for name in _specs(planner)})
+    """As published, it has a whole network for each domain, even where the other methods share a backbone."""
+    record, experts = router_class("autoencoder").create(planner.experiment.plan.objects), {}
+    for name, expert in planner.experiment.domains.items():
+        if isinstance(expert.kind, PoolingKind):
+            domain = planner.experiment.plan.config.domain(name).model_copy(update={"expert": WHOLE_NETWORK})
+            spec = replace(expert.spec, expert=domain.expert, settings=domain.train, base=None)
+            expert = ExpertPlan(name, kind_for(domain, expert.kind.task), spec)
+        expert = replace(expert, spec=planner.prepared(expert.spec))
+        experts[name] = expert.job(planner.title(name), planner.inputs([name]), None)
+    return _routed(_growing(experts), record, {name: _part(planner, name, record) for name in _specs(planner)})
 
 
 def default(planner: MethodPlanner) -> list[Stage]:
@@ -41,7 +53,7 @@ def default_given(planner: MethodPlanner) -> list[Stage]:
             parent = expert.nearest_parent(earlier, plan.manifest.router, plan.objects)
         else:
             parent = None if init == "pretrained" else expert.named_parent(init, earlier)
-        experts[name] = expert.job(planner.title(name), planner.inputs([name]), parent)
+        experts[name] = expert.job(planner.title(name), planner.inputs([name]), parent, expert.poolable(earlier))
         part = planner.settled[parts[name].key]["part"]
         earlier[name] = replace(expert.as_parent(name, experts[name], parent), router_part=part)
     return _growing(experts)

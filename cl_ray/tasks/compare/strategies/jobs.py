@@ -23,11 +23,8 @@ class _Weighted(TrainExpert):
 
 class TrainWithIlt(_Weighted):
     def train(self, session: Session, start: Network | None) -> Trained:
-        from cl_ray.models.smp.training import train
-        from cl_ray.tasks.compare.strategies.ilt import Ilt
-
         assert start
-        return train(session, self.spec, start, partial(Ilt, weight=self.weight, known=len(start.classes)))
+        return self.kind.distil(session, self.spec, start, self.weight)
 
 
 class TrainWithLwf(_Weighted):
@@ -59,7 +56,7 @@ class TrainWithReplay(TrainExpert):
         from cl_ray.tasks.compare.strategies.replay import with_replayed
 
         assert start
-        teacher = self.kind.load(start, session.store.objects, session.hardware)
+        teacher = self.kind.load_for_scoring(start, session.store.objects, session.hardware)
         return self.kind.train(session, with_replayed(self.spec, self.frames, teacher), start)
 
     def recipe(self) -> Any:
