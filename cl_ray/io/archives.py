@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
 
-from cl_ray.io import cache
+from cl_ray.io import cache, remote
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -36,11 +36,14 @@ def names(fs: "AbstractFileSystem", path: str) -> list[str]:
 
 def read(fs: "AbstractFileSystem", path: str, member: str, admit: Callable[[int], None]) -> bytes:
     """`admit` may refuse the member by its size, before it is unpacked."""
-    info = fs.info(path)
+    info = remote.info(fs, path)
     entry, end = _entry(fs, path, info, member)
     admit(entry.file_size)
-    record = io.BytesIO(cache.fetch(fs, path, info, (entry.header_offset, end)))
-    return _unpacking(record, entry).read(entry.file_size + 1)
+    if tag := cache.content_tag(info):
+        record = remote.read(fs, path, lambda size: None, (entry.header_offset, end), tag)
+    else:
+        record = fs.cat_file(path, start=entry.header_offset, end=end)
+    return _unpacking(io.BytesIO(record), entry).read(entry.file_size + 1)
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import shutil
-import tempfile
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -11,12 +10,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Literal, get_args
+from typing import IO, Any, Literal, get_args
 
 from cl_ray.core.errors import ConfigError
-
-if TYPE_CHECKING:
-    from fsspec import AbstractFileSystem
+from cl_ray.io.scratch import scratch_folder
 
 Section = Literal["objects", "features", "graphs"]
 """The folders of the cache. They share one limit, and nothing outside them is ever evicted."""
@@ -51,8 +48,8 @@ class DiskCache:
         if entry := self._touch(key):
             yield entry
             return
-        with tempfile.TemporaryDirectory(prefix="cl-ray-") as folder:
-            make(made := Path(folder, "entry"))
+        with scratch_folder() as folder:
+            make(made := folder / "entry")
             with made.open("rb") as content:
                 self._store(key, content, made.stat().st_size)
             yield made
@@ -96,21 +93,8 @@ def limit() -> int:
     return int(text)
 
 
-def fetch(fs: "AbstractFileSystem", path: str, info: dict[str, Any], span: tuple[int, int] | None = None) -> bytes:
-    """The object that `info` has just described, or the bytes in `span` of it."""
-    start, end = span or (None, None)
-    if not (tag := content_tag(info)):
-        return fs.cat_file(path, start=start, end=end)
-    objects, key = DiskCache("objects"), repr((fs.protocol, path, tag, span))
-    if (stored := objects.get(key)) is not None and len(stored) == (span[1] - span[0] if span else info["size"]):
-        return stored
-    content = fs.cat_file(path, start=start, end=end)
-    if content_tag(fs.info(path)) == tag:  # Or else it changed during the download.
-        objects.put(key, content)
-    return content
-
-
 def content_tag(info: dict[str, Any]) -> str | None:
+    """What changes whenever the content of the object that fsspec has described does."""
     return next((str(info[key]) for key in _CONTENT_TAGS if info.get(key)), None)
 
 

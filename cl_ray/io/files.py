@@ -1,13 +1,14 @@
 """Locations: absolute paths or fsspec URIs, always as plain strings. `a.zip!/b.jpg` is a member of a zip file."""
 
 import os
+import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import IO, TYPE_CHECKING
 
 from cl_ray.core.errors import ClRayError, DataError
-from cl_ray.io import archives, cache
+from cl_ray.io import archives, remote
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -30,7 +31,7 @@ def locate(location: str | os.PathLike[str], base: str = "") -> str:
         return text.rstrip("/")
     if is_remote(base) and not os.path.isabs(text):
         scheme, path = base.split("://", 1)
-        return f"{scheme}://{os.path.normpath(os.path.join(path, text))}"
+        return f"{scheme}://{posixpath.normpath(posixpath.join(path, text))}"
     return os.path.abspath(os.path.join(base, text))
 
 
@@ -40,7 +41,7 @@ def filesystem(location: str) -> tuple["AbstractFileSystem", str]:
 
     if is_remote(location):
         return fsspec.url_to_fs(location, use_listings_cache=False)
-    return fsspec.filesystem("file"), location
+    return fsspec.filesystem("file"), location.replace(os.sep, "/")
 
 
 def exists(location: str) -> bool:
@@ -67,10 +68,7 @@ def read_bytes(location: str, limit: int | None = None) -> bytes:
         if member:
             return archives.read(*filesystem(container), member, admit)
         if is_remote(location):
-            fs, path = filesystem(location)
-            info = fs.info(path)
-            admit(info["size"] or 0)
-            return cache.fetch(fs, path, info)
+            return remote.read(*filesystem(location), admit)
         with open(location, "rb") as file:
             admit(os.fstat(file.fileno()).st_size)
             return file.read()

@@ -1,16 +1,17 @@
 """Writing and deleting files. But for `save`, readers see a write whole or not at all."""
 
+import errno
 import os
 import posixpath
 import shutil
 import tempfile
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cl_ray.core.errors import ClRayError, ConfigError, StoreError
 from cl_ray.io import files
+from cl_ray.io.scratch import draft_in
 
 
 def write(location: str, content: bytes) -> None:
@@ -52,7 +53,7 @@ def _write(location: str, content: bytes, exclusive: bool) -> None:
 def _write_local(location: str, content: bytes, exclusive: bool) -> None:
     target = Path(location)
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f"{uuid.uuid4().hex}.partial")
+    partial = draft_in(target.parent)
     try:
         with partial.open("wb") as file:
             file.write(content)
@@ -61,6 +62,8 @@ def _write_local(location: str, content: bytes, exclusive: bool) -> None:
         (os.link if exclusive else os.replace)(partial, target)
     finally:
         partial.unlink(missing_ok=True)
+    if os.name == "nt":  # Windows cannot open a folder.
+        return
     # A manifest must not outlive, in a power cut, the names of the files that it points to.
     folder = os.open(target.parent, os.O_RDONLY)
     try:
@@ -84,10 +87,11 @@ def require_own(out: str, command: str, marker: str, outputs: Iterable[str]) -> 
 
 def save(location: str, content: bytes) -> None:
     """A plain write, for outputs that a rerun can make again."""
-    fs, path = files.filesystem(location)
-    if not files.is_remote(location):
-        os.makedirs(posixpath.dirname(path), exist_ok=True)
-    fs.pipe_file(path, content)
+    with files.explained(location, "written", ClRayError):
+        fs, path = files.filesystem(location)
+        if not files.is_remote(location):
+            os.makedirs(posixpath.dirname(path), exist_ok=True)
+        fs.pipe_file(path, content)
 
 
 def discard(location: str) -> None:
@@ -100,13 +104,27 @@ def discard(location: str) -> None:
 def replacing(location: str) -> Iterator[str]:
     """A local path to write at leisure. If the block ends well, what is there becomes `location`, whole."""
     remote = files.is_remote(location)
-    folder = tempfile.gettempdir() if remote else posixpath.dirname(location)
-    os.makedirs(folder, exist_ok=True)
-    draft = f"{folder}/.{uuid.uuid4().hex}.partial"
+    folder = tempfile.gettempdir() if remote else os.path.dirname(location)
+    with files.explained(location, "written", ClRayError):
+        os.makedirs(folder, exist_ok=True)
+    draft = str(draft_in(folder, "."))
     try:
-        yield draft
+        with _naming_full_disk(f"The draft of {location} in {folder}" if remote else location):
+            yield draft
         if os.path.exists(draft):
-            fs, path = files.filesystem(location)
-            (fs.put_file if remote else os.replace)(draft, path)
+            with files.explained(location, "written", ClRayError):
+                fs, path = files.filesystem(location)
+                (fs.put_file if remote else os.replace)(draft, path)
     finally:
         discard(draft)
+
+
+@contextmanager
+def _naming_full_disk(what: str) -> Iterator[None]:
+    """A write to an open file fails without a path. Other errors may have nothing to do with this file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise ClRayError(f"{what} cannot be written: {os.strerror(error.errno)}.") from error

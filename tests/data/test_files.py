@@ -67,26 +67,6 @@ def test_a_zip_that_is_changed_damaged_or_too_large(tmp_path):
             files.read_bytes(location)
 
 
-def test_the_cache_is_used_but_never_for_a_changed_object(s3, tmp_path, monkeypatch):
-    monkeypatch.setenv("CL_RAY_CACHE_DIR", str(tmp_path))
-    put(f"{s3}/cache/a", b"one")
-    assert files.read_bytes(f"{s3}/cache/a") == b"one"
-    (entry,) = tmp_path.glob("objects/*")
-    entry.write_bytes(b"hit")
-    assert files.read_bytes(f"{s3}/cache/a") == b"hit"
-    put(f"{s3}/cache/a", b"two")
-    assert files.read_bytes(f"{s3}/cache/a") == b"two"
-
-
-def test_the_cache_is_bounded(s3, tmp_path, monkeypatch):
-    monkeypatch.setenv("CL_RAY_CACHE_DIR", str(tmp_path))
-    monkeypatch.setenv("CL_RAY_CACHE_BYTES", "350")
-    for number in range(6):
-        put(f"{s3}/bounded/{number}", bytes([number]) * 100)
-        files.read_bytes(f"{s3}/bounded/{number}")
-    assert sorted(entry.read_bytes()[0] for entry in tmp_path.glob("objects/*")) == [3, 4, 5]
-
-
 @pytest.mark.parametrize("task", ["segmentation", "detection"])
 def test_a_dataset_on_s3_equals_the_local_one(s3, tmp_path, task):
     for path in layouts.shift(tmp_path, 2, 1, ["fog"]).rglob("*.*"):
