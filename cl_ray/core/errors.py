@@ -24,6 +24,10 @@ class StoreError(ClRayError):
     """A store cannot be read or changed."""
 
 
+class OutOfGpuMemory(ClRayError):
+    """Work that may fit if it has a GPU to itself."""
+
+
 def redact(text: str) -> str:
     """`text` without the passwords and signed queries of the URIs in it."""
     text = re.sub(r"(?<=://)[^/\s]*@|(?<=://)[^/\s:]*:(?!\d+/)[^\s@]*@", "***@", text)

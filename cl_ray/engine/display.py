@@ -35,9 +35,9 @@ class Display:
         if not self._bars.disable:
             self._bars.stop()
 
-    def start(self, name: str) -> None:
+    def start(self, name: str, status: str = "starting") -> None:
         self._bars.start_task(self._tasks[name])
-        self._show(name, "starting", "starting")
+        self._show(name, status, status)
 
     def update(self, progress: Progress) -> None:
         loss = "" if progress.loss is None else f"loss {progress.loss:.4g}"
@@ -60,7 +60,10 @@ class Display:
 
 
 @contextmanager
-def waiting_for(what: str, enabled: bool) -> Iterator[None]:
-    """A spinner on a terminal, for work whose length is not known."""
-    with Console(stderr=True, quiet=not enabled).status(what):
+def waiting_for(what: str, enabled: bool, *, logged: bool = False) -> Iterator[None]:
+    """A spinner on a terminal, for work whose length is not known. If it is `logged`, a log file gets a line."""
+    console = Console(stderr=True, highlight=False, soft_wrap=True, quiet=not enabled)
+    if logged and not console.is_terminal:
+        console.print(what)
+    with console.status(what):
         yield

@@ -9,9 +9,10 @@ from typing import Any, ClassVar, Protocol, Self
 
 from pydantic_core import to_jsonable_python
 
-from cl_ray.core.errors import ClRayError
-from cl_ray.core.hardware import CPU, Hardware
+from cl_ray.core.errors import ClRayError, OutOfGpuMemory
+from cl_ray.core.hardware import CPU, Hardware, is_out_of_memory
 from cl_ray.io import files
+from cl_ray.io.remote import assuming_unchanged
 from cl_ray.io.writing import delete, write
 from cl_ray.store import Store
 from cl_ray.store.records import digest_of, now
@@ -107,9 +108,10 @@ def job_file(store: Store, job: Job, name: str) -> str:
 def execute(session: Session, needs: Mapping[str, Result]) -> Result:
     """Run a job, and keep its result so that a rerun need not."""
     started = now()
-    result = session.job.work.run(session, needs)
-    result = {**result, "run": {"started": started, "ended": now(), "host": platform.node()}}
-    content = json.dumps(result)
+    with assuming_unchanged():
+        result = session.job.work.run(session, needs)
+    run = {"started": started, "ended": now(), "host": platform.node(), "device": session.hardware.model}
+    content = json.dumps({**result, "run": run})
     if session.rank == 0:
         write(session.file("result.json"), content.encode())
     return json.loads(content)
@@ -134,20 +136,37 @@ def blocked(job: Job, outcomes: Mapping[str, Result | ClRayError]) -> ClRayError
 def attempt(session: Session, needs: Mapping[str, Result]) -> Result | ClRayError:
     try:
         return saved_result(session.store, session.job) or execute(session, needs)
-    except ClRayError as error:
-        return error
+    except Exception as error:
+        if not (failure := own_failure(error)):
+            raise
+        return failure
 
 
+def own_failure(error: Exception) -> ClRayError | None:
+    """`error` as a job's outcome, if it is one that the user can act on."""
+    if is_out_of_memory(error):
+        return OutOfGpuMemory(
+            "it ran out of GPU memory. Lower train.batch_size, or the size of the frames (train.image_size, "
+            "expert.max_size), or split each batch among GPUs with resources.workers."
+        )
+    return error if isinstance(error, ClRayError) else None
+
+
+@dataclass(frozen=True)
 class InProcess:
     """Runs jobs one after another, with no Ray."""
+
+    hardware: Hardware | None = None
+    """Default: a GPU if there is one."""
+    listener: Callable[[Progress], None] = lambda progress: None
 
     def check(self, jobs: Sequence[Job]) -> None:
         pass
 
     def run(self, jobs: Sequence[Job], store: Store) -> Iterator[tuple[Job, Result | ClRayError]]:
         outcomes: dict[str, Any] = {}
-        hardware = Hardware.detect()
+        hardware = self.hardware or Hardware.detect()
         for job in jobs:
             needs = {name: outcomes[need.key] for name, need in job.needs.items()}
-            outcomes[job.key] = blocked(job, outcomes) or attempt(Session(store, job, hardware=hardware), needs)
+            outcomes[job.key] = blocked(job, outcomes) or attempt(Session(store, job, self.listener, hardware), needs)
             yield job, outcomes[job.key]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from statistics import fmean
 
+import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim.swa_utils import get_ema_multi_avg_fn
@@ -20,6 +21,8 @@ from cl_ray.engine.schedule import Schedule
 
 MAX_GRADIENT_NORM = 10.0
 SCORES_PER_RUN = 4
+STEPS_PER_LOOK = 10
+"""Reading a loss makes the processor wait for the GPU, so there they are read together."""
 
 
 def fit(
@@ -40,48 +43,85 @@ def fit(
         name: weight.clone() for name, weight in weights.items() if schedule.average and weight.is_floating_point()
     }
     state = weights | {f"average/{name}": weight for name, weight in average.items()}
-    checkpoint = Checkpoint(session.file(f"checkpoint {stage}".strip() + ".safetensors"), state, optimizer)
+    # Small gradients vanish in fp16 unless the loss is scaled up. A step that overflows is skipped.
+    scaler = torch.GradScaler(hardware.device.type, init_scale=2**10, enabled=hardware.dtype == torch.float16)
+    checkpoint = Checkpoint(session.file(f"checkpoint {stage}".strip() + ".safetensors"), state, optimizer, scaler)
     done = resumed_from = checkpoint.resume()
     model = DistributedDataParallel(objective, find_unused_parameters=True) if session.workers > 1 else objective
     milestones = {schedule.steps * part // SCORES_PER_RUN for part in range(1, SCORES_PER_RUN)}
-    losses: deque[float] = deque(maxlen=20)
+    looks = {done + 1, schedule.steps, *range(0, schedule.steps, 1 if hardware.is_cpu else STEPS_PER_LOOK)}
+    looks |= milestones if session.on_score else set()
+    losses = _Losses(schedule)
     saved = time.monotonic()
 
-    for batch in stream(batches, range(done, schedule.steps), session):
-        for group in optimizer.param_groups:
-            group["lr"] = schedule.rate(done) * group["boost"]
-        with hardware.autocast():
-            loss = model(batch)
-        loss.backward()
-        nn.utils.clip_grad_norm_(objective.parameters(), MAX_GRADIENT_NORM, foreach=True)
-        optimizer.step()
-        optimizer.zero_grad()
-        done += 1
-        if average:
-            # The window is the last tenth of the steps so far, so it suits a run of any length.
-            update = get_ema_multi_avg_fn(decay=max(0.0, 1 - 10 / done))
-            update(list(average.values()), [weights[name] for name in average], done)
+    with checkpoint:
+        for batch in stream(batches, range(done, schedule.steps), session):
+            for group in optimizer.param_groups:
+                group["lr"] = schedule.rate(done) * group["boost"]
+            with hardware.autocast():
+                loss = model(batch)
+            _descend(loss, objective, optimizer, scaler)
+            done += 1
+            if average:
+                # The window is the last tenth of the steps so far, so it suits a run of any length.
+                update = get_ema_multi_avg_fn(decay=max(0.0, 1 - 10 / done))
+                update(list(average.values()), [weights[name] for name in average], done)
 
-        losses.append(loss.item())
-        if not math.isfinite(losses[-1]):
-            raise ClRayError(f"the loss became {losses[-1]} at step {done}. Lower train.lr from {schedule.lr}.")
-        if session.rank == 0 and time.monotonic() - saved >= session.checkpoint_seconds:
+            losses.add(done, loss)
+            if done in looks:
+                read = losses.read()  # First, so that a run that has diverged is never saved.
+                if session.rank == 0 and time.monotonic() - saved >= session.checkpoint_seconds:
+                    checkpoint.save(done)
+                    saved = time.monotonic()
+                for step, value in read.items():
+                    session.report(step, schedule.steps, value, stage)
+            if score and session.on_score and done in milestones:
+                with _swapped(weights, average):
+                    session.on_score(done / schedule.steps, score())
+                objective.train()
+            if losses.are_low_enough():
+                break
+        if stage and session.rank == 0:
             checkpoint.save(done)
-            saved = time.monotonic()
-        session.report(done, schedule.steps, losses[-1], stage)
-        if score and session.on_score and done in milestones:
-            with _swapped(weights, average):
-                session.on_score(done / schedule.steps, score())
-            objective.train()
-        if schedule.stop_below and len(losses) == losses.maxlen and fmean(losses) < schedule.stop_below:
-            break
 
-    if stage and session.rank == 0:
-        checkpoint.save(done)
     for name, weight in average.items():
         weights[name].copy_(weight)
     objective.eval()
-    return {"steps": done, "resumed_from": resumed_from} | ({"loss": fmean(losses)} if losses else {})
+    return {"steps": done, "resumed_from": resumed_from} | ({"loss": fmean(losses.recent)} if losses.recent else {})
+
+
+def _descend(loss: Tensor, objective: nn.Module, optimizer: torch.optim.Optimizer, scaler: torch.GradScaler) -> None:
+    scaler.scale(loss).backward()
+    scaler.unscale_(optimizer)
+    nn.utils.clip_grad_norm_(objective.parameters(), MAX_GRADIENT_NORM, foreach=True)
+    scaler.step(optimizer)
+    scaler.update()
+    optimizer.zero_grad()
+
+
+class _Losses:
+    """They stay on the device until they are read."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self.recent: deque[float] = deque(maxlen=20)
+        self._schedule, self._unread = schedule, dict[int, Tensor]()
+
+    def add(self, step: int, loss: Tensor) -> None:
+        self._unread[step] = loss.detach().reshape(())
+
+    def read(self) -> dict[int, float]:
+        """Those of the steps since the last reading."""
+        values = dict(zip(self._unread, torch.stack(list(self._unread.values())).tolist(), strict=True))
+        self._unread.clear()
+        for step, value in values.items():
+            if not math.isfinite(value):
+                raise ClRayError(f"the loss became {value} at step {step}. Lower train.lr from {self._schedule.lr}.")
+        self.recent.extend(values.values())
+        return values
+
+    def are_low_enough(self) -> bool:
+        wanted = self._schedule.stop_below
+        return bool(wanted and len(self.recent) == self.recent.maxlen and fmean(self.recent) < wanted)
 
 
 def _changing_state(objective: nn.Module) -> dict[str, Tensor]:

@@ -21,7 +21,7 @@ class Schedule:
     """The last step's rate, as a share of the peak."""
     average: bool = False
     mixed_precision: bool = True
-    """Compute in bf16 where the hardware has it."""
+    """Compute in half precision where the hardware has it."""
     stop_below: float | None = None
     boosts: Mapping[nn.Module, float] = field(default_factory=dict)
     """Parts that learn at a multiple of the rate."""

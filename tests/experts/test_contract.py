@@ -1,19 +1,24 @@
 """What every kind of expert must do. A new kind needs only its line in `SETTINGS`."""
 
 import json
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 import cl_ray
 from cl_ray.config import load_config
-from cl_ray.core.hardware import CPU
+from cl_ray.core.hardware import CPU, Hardware
 from cl_ray.data.scenes import CLASSES, generate_scene
+from cl_ray.engine.jobs import InProcess
 from cl_ray.inference.runner import Model as Runner
+from cl_ray.learning.learn import LearnOptions, learn
 from cl_ray.learning.planning import make_plan
 from cl_ray.models.base import Outline
 from cl_ray.models.kinds import KINDS, kind_of, load_expert
+from tests.gpu import pretend_gpu
 from tests.stores import learn_here
 
 SETTINGS = {
@@ -91,6 +96,34 @@ def test_it_answers_each_frame_at_its_own_size_and_always_alike(kind, model):
         else:
             assert answer == again and {found.label for found in answer} <= set(first.classes)
             assert all(0 <= x1 < x2 <= width and 0 <= y1 < y2 <= height for x1, y1, x2, y2 in (d.box for d in answer))
+
+
+@contextmanager
+def gpu():
+    """A real one if there is one."""
+    if torch.cuda.is_available():
+        yield Hardware.detect()
+    else:
+        with pretend_gpu() as pretended:
+            yield pretended.hardware
+
+
+def test_it_learns_and_answers_on_a_gpu_as_on_a_cpu(kind, config, box_scenes, tmp_path):
+    new_classes = {"new_classes": {"shuttle": {"data": box_scenes / "shuttle"}}} if kind.name == "yolo" else {}
+    plan = make_plan(load_config({**config, **new_classes, "store": tmp_path}))
+    with gpu() as hardware:
+        learn(plan, InProcess(hardware), LearnOptions(force=True))
+        models = [cl_ray.load(tmp_path, precision, device=hardware.name) for precision in ("auto", "fp32")]
+        by_default, exact = (model.predict(FRAMES, confidence=0.001) for model in models)
+        assert {job["device"] for job in models[0].domains["night"].jobs.values()} == {hardware.model} != {"cpu"}
+    on_cpu = cl_ray.load(tmp_path, "fp32", device="cpu").predict(FRAMES, confidence=0.001)
+    for quick, ours, theirs in zip(by_default, exact, on_cpu, strict=True):
+        assert quick.domain == ours.domain == theirs.domain
+        if kind.task == "segmentation":
+            assert np.mean(ours.mask == theirs.mask) >= 0.98
+        else:
+            best = [max((found.score for found in each.detections), default=0) for each in (ours, theirs)]
+            assert best[0] == pytest.approx(best[1], rel=0.05)
 
 
 def test_its_export_gives_the_same_answer(kind, model, config, tmp_path):

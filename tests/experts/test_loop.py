@@ -1,14 +1,21 @@
+import multiprocessing
+import threading
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from cl_ray.core.errors import ClRayError
+from cl_ray.core.errors import ClRayError, StoreError
+from cl_ray.core.hardware import Hardware
+from cl_ray.engine import checkpoints
 from cl_ray.engine.batches import Batches, Decoded
 from cl_ray.engine.jobs import Job, Session
 from cl_ray.engine.loop import fit
 from cl_ray.engine.schedule import Schedule
 from cl_ray.store import Store
+from tests.gpu import pretend_gpu
 
 
 class Toy(nn.Module):
@@ -78,3 +85,67 @@ def test_decoded_samples_stay_within_their_budget():
     for index in [0, 1, 2, 3] * 2:
         decoded[index]
     assert loads == [0, 1, 2, 3, 2, 3]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_forked_loaders_fill_one_cache():
+    loads = []
+    decoded = Decoded(lambda index: loads.append(index) or (np.full(100, index, np.uint8), "label"), budget=350)
+    for index in range(4):
+        (loader := multiprocessing.get_context("fork").Process(target=decoded.__getitem__, args=[index])).start()
+        loader.join()
+    assert [decoded[index][0][0] for index in range(4)] == [0, 1, 2, 3]
+    assert loads == [3]
+
+
+def test_training_does_not_wait_for_slow_storage_and_the_last_checkpoint_arrives(tmp_path, monkeypatch):
+    trained, write, written = threading.Event(), checkpoints.write, []
+
+    def slow(*arguments):
+        assert trained.wait(60)
+        written.append(write(*arguments))
+
+    monkeypatch.setattr(checkpoints, "write", slow)
+    fit(Toy(), noise(), Schedule(12, 0.01), session(tmp_path, lambda progress: progress.step == 12 and trained.set()))
+    assert len(written) <= 2
+    assert fit(Toy(), noise(), Schedule(12, 0.01), session(tmp_path))["resumed_from"] == 12
+
+
+def test_a_checkpoint_that_cannot_be_written_fails_the_job(tmp_path):
+    (tmp_path / "jobs").touch()
+    with pytest.raises(StoreError, match=r"checkpoint\.safetensors cannot be written"):
+        fit(Toy(), noise(), Schedule(2, 0.01), session(tmp_path))
+
+
+def test_a_gpu_is_waited_for_at_every_tenth_step_and_still_reports_each(tmp_path):
+    reported = []
+    with pretend_gpu() as gpu:
+        on_gpu = replace(session(tmp_path, reported.append), hardware=gpu.hardware, checkpoint_seconds=999)
+        fit(Toy(), noise(), Schedule(25, 0.01), on_gpu)
+    assert [progress.step for progress in reported] == list(range(1, 26))
+    assert gpu.waits == len([1, 10, 20, 25])
+
+
+class InFp16(Hardware):
+    dtype = torch.float16
+
+
+class Faint(nn.Linear):
+    """Its gradients are too small for fp16."""
+
+    def forward(self, batch):
+        return super().forward(batch["x"]).float().mean() * 1e-7
+
+
+def test_fp16_scales_the_loss_and_resumes_in_another_precision(tmp_path):
+    faint, in_fp16 = Faint(5, 1), replace(session(tmp_path), hardware=InFp16("cpu"))
+    before = faint.bias.item()
+    fit(faint, noise(), Schedule(1, 0.1), in_fp16)
+    assert faint.bias.item() == pytest.approx(before - 0.1, abs=0.02)
+    for steps, hardware in ((2, in_fp16), (3, session(tmp_path)), (4, in_fp16)):
+        assert fit(faint, noise(), Schedule(steps, 0.1), hardware)["resumed_from"] == steps - 1
+
+
+def test_a_gpu_without_bf16_takes_fp16():
+    with pretend_gpu(bf16=False) as gpu:
+        assert (gpu.hardware.dtype, gpu.hardware.in_fp32().dtype) == (torch.float16, torch.float32)
