@@ -45,6 +45,7 @@ _PUBLIC = {
     "promote": "store.changes:promote",
     "rollback": "store.changes:rollback",
     "remove": "store.changes:remove",
+    "verify": "store.integrity:verify",
     "gc": "store.gc:gc",
     "Detection": "core.results:Detection",
     "Prediction": "core.results:Prediction",

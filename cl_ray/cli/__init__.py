@@ -28,6 +28,7 @@ COMMANDS = (
     store.promote,
     store.rollback,
     store.remove,
+    store.verify,
     store.gc,
 )
 

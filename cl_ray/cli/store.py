@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import cl_ray
-from cl_ray.cli.console import Json, StoreArgument, out, print_json, print_table
+from cl_ray.cli.console import Json, StoreArgument, err, out, print_json, print_table
+from cl_ray.cli.detection_notes import detection_notes
 from cl_ray.cli.learn import Name, describe_score
 
 
@@ -21,7 +22,28 @@ def list_(store: StoreArgument, as_json: Json = False) -> None:
         for row in listing[key]
     ]
     out.print(f"{listing['store']}: {listing['task']}, {listing['router']} router, revision {listing['revision']}")
-    return print_table(("name", "kind", "status", "version", "started from", "score", "note"), rows)
+    print_table(("name", "kind", "status", "version", "started from", "score", "note"), rows)
+    for row in listing["classes"]:
+        for note in detection_notes(row["metrics"]):
+            out.print(f"{row['name']} ({row['status']}): {note}")
+    return None
+
+
+def verify(store: StoreArgument, as_json: Json = False) -> None:
+    """Check every file against its checksum. Exits with 1 if something in service is damaged."""
+    found = cl_ray.verify(store)
+    if as_json:
+        print_json({"ok": found.ok, **dataclasses.asdict(found)})
+    else:
+        for damage in found.damage:
+            users = ", ".join(damage.used_by) or "an earlier revision"
+            out.print(f"{damage.file} is {damage.fault}. It belongs to {users}. {damage.remedy}")
+        collected = f" {found.collected} files of earlier revisions are gone, as after `gc --keep`." * bool(
+            found.collected
+        )
+        out.print(f"{found.checked} files are whole, and {len(found.damage)} damaged.{collected}")
+    if not found.ok:
+        raise typer.Exit(1)
 
 
 def history(store: StoreArgument, as_json: Json = False) -> None:
@@ -58,6 +80,8 @@ def gc(
 ) -> None:
     """Delete files that no revision needs."""
     collected = cl_ray.gc(store, keep=keep, min_age=min_age, dry_run=dry_run)
+    for name in collected.damaged:
+        err.print(f"{name} is damaged, so whatever it might use was kept. See `cl-ray verify`.")
     if as_json:
         return print_json(dataclasses.asdict(collected))
     return out.print(
@@ -66,8 +90,14 @@ def gc(
 
 
 def _note(row: dict[str, Any]) -> str:
-    pinned = row.get("on_pinned_base")
-    return row["reason"] or (f"runs on its pinned base for {', '.join(pinned)}" if pinned else "")
+    if row["damaged"]:
+        return "damaged: see `cl-ray verify`"
+    notes = [row["reason"]] if row["reason"] else []
+    if pinned := row.get("on_pinned_base"):
+        notes.append(f"runs on its pinned base for {', '.join(pinned)}")
+    if row["pooled"]:
+        notes.append(f"learned with {', '.join(row['pooled'])}")
+    return "; ".join(notes)
 
 
 def _changed(store: str, name: str, manifest: Any, as_json: bool) -> None:

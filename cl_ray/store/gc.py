@@ -3,10 +3,12 @@
 import posixpath
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cl_ray.core.errors import StoreError
 from cl_ray.io import files
+from cl_ray.store.integrity import readable_manifest, readable_version
+from cl_ray.store.objects import RECORD, TENSORS
 from cl_ray.store.store import Store, StoreLocation
 
 # Nothing else in the folder is ours to delete.
@@ -17,6 +19,8 @@ _OURS = re.compile(r"objects/[0-9a-f]{64}\.(safetensors|json)|(objects|revisions
 class Collected:
     files: list[str]
     bytes: int
+    damaged: list[str] = field(default_factory=list)
+    """Manifests and records that cannot be read. Whatever they might use was kept."""
 
 
 def gc(store: StoreLocation, *, keep: int | None = None, min_age: float = 3600, dry_run: bool = False) -> Collected:
@@ -32,7 +36,7 @@ def gc(store: StoreLocation, *, keep: int | None = None, min_age: float = 3600, 
         dry_run: Only say what would go.
 
     Returns:
-        The files, and their size in bytes.
+        The `files`, their size in `bytes`, and any `damaged` records, for whose sake more was kept.
 
     Example:
         >>> cl_ray.gc("runs/roads", keep=5, dry_run=True).bytes
@@ -48,30 +52,51 @@ def gc(store: StoreLocation, *, keep: int | None = None, min_age: float = 3600, 
             for path, info in fs.find(f"{root}/{folder}", detail=True).items()
             if _OURS.fullmatch(name := path.removeprefix(f"{root}/"))
         }
-        listed, needed = _digests(opened, keep)
-        garbage = {name for name in sizes if _digest(name) not in needed}
-        leftovers = {name for name in garbage if _digest(name) not in listed}
+        uses = _uses(opened, keep)
+        garbage = {name for name in sizes if not uses.needs(name)}
+        leftovers = {name for name in garbage if _digest(name) not in uses.listed}
         if any(time.time() - fs.modified(f"{root}/{name}").timestamp() < min_age for name in leftovers):
             garbage -= leftovers
         # Jobs' results go before the objects that they name, or a gc cut short would leave them naming nothing.
         for name in () if dry_run else sorted(garbage, key=lambda name: not name.startswith("jobs/")):
             fs.rm_file(f"{root}/{name}")
-    return Collected(sorted(garbage), sum(sizes[name] for name in garbage))
+    return Collected(sorted(garbage), sum(sizes[name] for name in garbage), sorted(uses.damaged))
 
 
-def _digests(store: Store, keep: int | None) -> tuple[set[str], set[str | None]]:
-    """The weights that any revision lists, and all the objects that stay."""
-    revisions = store.revisions()
-    listed, needed = set[str](), set[str | None]()
+@dataclass
+class _Uses:
+    listed: set[str] = field(default_factory=set)
+    """The weights that any revision lists."""
+    needed: set[str | None] = field(default_factory=set)
+    damaged: set[str] = field(default_factory=set)
+    in_doubt: set[str] = field(default_factory=set)
+    """The suffixes of the objects that something damaged might name."""
+
+    def needs(self, name: str) -> bool:
+        return _digest(name) in self.needed or (name.startswith("objects/") and name.endswith(tuple(self.in_doubt)))
+
+
+def _uses(store: Store, keep: int | None) -> _Uses:
+    revisions, uses = store.revisions(), _Uses()
     for revision in revisions:
-        manifest = store.manifest(revision)
-        records = {digest for entry in manifest.entries.values() for digest in (entry.live, entry.staged) if digest}
-        weights = {file for digest in records for file in store.version(digest).tensor_files}
-        listed |= weights
-        needed |= {*records, manifest.router.extractor}
-        if keep is None or revision in revisions[-max(keep, 1) :]:
-            needed |= weights
-    return listed, needed
+        is_kept = keep is None or revision in revisions[-max(keep, 1) :]
+        if not (manifest := readable_manifest(store, revision)):
+            uses.damaged.add(f"revisions/{revision:08d}.json")
+            uses.in_doubt |= {RECORD, TENSORS} if is_kept else {RECORD}
+            continue
+        uses.needed.add(manifest.router.extractor)
+        for entry in manifest.entries.values():
+            # Its past too, in case the manifests that made those versions live have been deleted as damaged.
+            for digest in filter(None, (*entry.history, *entry.rolled_back, entry.staged)):
+                keeps_weights = keep is None or (is_kept and digest in (entry.live, entry.staged))
+                uses.needed.add(digest)
+                if version := readable_version(store, digest):
+                    uses.listed |= version.tensor_files
+                    uses.needed |= version.tensor_files if keeps_weights else set()
+                else:
+                    uses.damaged.add(f"objects/{digest}{RECORD}")
+                    uses.in_doubt |= {TENSORS} if keeps_weights else set()
+    return uses
 
 
 def _digest(name: str) -> str:

@@ -3,8 +3,15 @@
 from typing import Any
 
 from cl_ray.core.errors import redact
+from cl_ray.store.integrity import missing_files, readable_manifest, readable_version
 from cl_ray.store.records import Version
 from cl_ray.store.store import Store, StoreLocation
+
+_SHOWN = {"parent", "created", "metrics", "jobs", "settings", "pooled"}
+_UNREADABLE: dict[str, Any] = dict.fromkeys(("version", "parent", "created")) | {
+    "classes": [],
+    **{key: {} for key in ("metrics", "jobs", "settings", "pooled")},
+}
 
 
 def describe(store: StoreLocation) -> dict[str, Any]:
@@ -15,6 +22,7 @@ def describe(store: StoreLocation) -> dict[str, Any]:
 
     Returns:
         Its `task` and `revision`, and for each of its `domains` and `classes` the version, status and scores.
+        One is `damaged` if its record cannot be read or a file of it is gone.
 
     Example:
         >>> [domain["name"] for domain in cl_ray.describe("runs/roads")["domains"]]
@@ -22,12 +30,16 @@ def describe(store: StoreLocation) -> dict[str, Any]:
     """
     opened = Store(store)
     manifest = opened.manifest()
-    domains = opened.live(manifest, "domain")
+    live = {name: entry.live for name, entry in manifest.entries.items() if entry.live and entry.kind == "domain"}
+    domains = {name: found for name in sorted(live) if (found := readable_version(opened, live[name]))}
     rows: dict[str, list[dict[str, Any]]] = {"domain": [], "class": []}
-    for _, entry in sorted(manifest.entries.items()):
+    for name, entry in sorted(manifest.entries.items()):
         for status, digest, reason in (("live", entry.live, None), ("staged", entry.staged, entry.staged_reason)):
             if digest:
-                rows[entry.kind].append({**_row(opened.version(digest), domains), "status": status, "reason": reason})
+                version = readable_version(opened, digest)
+                row = _row(version, domains) if version else {**_UNREADABLE, "name": name}
+                damaged = not version or bool(missing_files(opened, version))
+                rows[entry.kind].append({**row, "status": status, "reason": reason, "damaged": damaged})
     return {
         "store": redact(opened.location),
         "revision": manifest.revision,
@@ -52,13 +64,16 @@ def history(store: StoreLocation) -> list[dict[str, Any]]:
         'create'
     """
     opened = Store(store)
-    manifests = map(opened.manifest, opened.revisions())
-    return [manifest.model_dump(include={"revision", "time", "action"}) for manifest in manifests]
+    manifests = {revision: readable_manifest(opened, revision) for revision in opened.revisions()}
+    return [
+        {"revision": revision, "time": found and found.time, "action": found.action if found else "(damaged)"}
+        for revision, found in manifests.items()
+    ]
 
 
 def _row(version: Version, domains: dict[str, Version]) -> dict[str, Any]:
     row = {"name": version.name, "version": version.id, "classes": list(version.networks[0].classes)}
-    row |= version.model_dump(include={"parent", "created", "metrics", "jobs", "settings"})
+    row |= version.model_dump(include=_SHOWN)
     if version.kind == "class":
         bases = [specialist.root for specialist in version.networks]
         row["on_pinned_base"] = [name for name, domain in domains.items() if domain.networks[0].root not in bases]
