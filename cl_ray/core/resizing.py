@@ -1,10 +1,14 @@
 """Fitting frames to a network's input, and boxes back to the frame. It needs no torch: exports carry a copy."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+
+MOST_NATIVE_PIXELS = 9_000_000
+"""An adopted segmenter sees frames at their own size up to this, as it needs about 0.45 GB for each megapixel."""
 
 
 def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -25,6 +29,49 @@ def fit_stride(size: Sequence[int], long_side: int, stride: int) -> tuple[int, i
     """`fit_size`, with each side at the nearest multiple of `stride`."""
     width, height = (max(1, round(side / stride)) * stride for side in fit_size(size, long_side))
     return width, height
+
+
+def fit_area(size: Sequence[int], pixels: int) -> tuple[int, int]:
+    """The (width, height) of the same shape, shrunk if need be to about that many pixels."""
+    return fit_size(size, int(max(size) * min(1, math.sqrt(pixels / (size[0] * size[1])))))
+
+
+def best_classes(logits: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """The argmax of (classes, rows, columns) logits, once they are resized bilinearly to (width, height).
+
+    Between two cells that have the same best class, that class stays the best. So only the borders are interpolated.
+    """
+    cells = np.ascontiguousarray(logits.transpose(1, 2, 0))
+    left, right, across = _neighbours(cells.shape[1], size[0])
+    above, below, down = _neighbours(cells.shape[0], size[1])
+    flat, columns = cells.reshape(-1, len(logits)), cells.shape[1]
+
+    def widened(rows: np.ndarray, xs: np.ndarray) -> np.ndarray:
+        first, second = (flat.take(rows * columns + side[xs], axis=0) for side in (left, right))
+        return first + (second - first) * across[xs, None]
+
+    coarse = cells.argmax(2).astype(np.uint8)
+    wide = coarse.take(left, axis=1)
+    rows, xs = _where(wide != coarse.take(right, axis=1))
+    wide[rows, xs] = widened(rows, xs).argmax(1)
+
+    mask = wide[above]
+    ys, xs = _where(mask != wide[below])
+    upper, lower = widened(above[ys], xs), widened(below[ys], xs)
+    mask[ys, xs] = (upper + (lower - upper) * down[ys, None]).argmax(1)
+    return mask
+
+
+def _neighbours(cells: int, pixels: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each pixel of an axis: the cells on its two sides, and how far it is towards the second."""
+    position = ((np.arange(pixels) + 0.5) * cells / pixels - 0.5).clip(0, cells - 1)
+    first = position.astype(np.intp)
+    return first, np.minimum(first + 1, cells - 1), (position - first).astype(np.float32)
+
+
+def _where(condition: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.nonzero`, which is many times slower in two dimensions than in one."""
+    return np.divmod(np.flatnonzero(condition), condition.shape[1])
 
 
 def crop(frame: np.ndarray, box: Sequence[float], size: tuple[int, int]) -> np.ndarray:

@@ -19,11 +19,11 @@ import numpy as np
 
 from cl_ray.core.errors import ConfigError, choices
 from cl_ray.core.hardware import Hardware
-from cl_ray.graphs.traced import Traced
+from cl_ray.graphs.traced import GraphError, Traced, first_line
 
 Backend = Literal["auto", "torch", "openvino", "onnxruntime", "onnxruntime-int8"]
 Arrays = Mapping[str, np.ndarray]
-BUSY_STAGES = 12
+BUSY_STAGES = 8
 """So many of the last graphs to run keep their working memory, which is far more than a small graph's weights."""
 
 
@@ -44,8 +44,11 @@ class CompiledGraph:
 
     def __call__(self, image: np.ndarray | None = None, **inputs: np.ndarray) -> list[np.ndarray]:
         values = inputs if image is None else {"image": np.ascontiguousarray(image), **inputs}
-        for run, outputs in self._stages:
-            values.update(zip(outputs, run(values), strict=True))
+        try:
+            for run, outputs in self._stages:
+                values.update(zip(outputs, run(values), strict=True))
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            raise GraphError(first_line(error)) from error
         return [values[name] for name in self.outputs]
 
 
@@ -64,7 +67,7 @@ class Runtime(ABC):
     def compile(self, traced: Traced) -> tuple[Sequence[Stage], CompiledGraph]:
         """In fp32 if the faster format fails the check against torch. Raises if that fails too."""
         if self.precision != "fp32" and traced.fp32 != "all":
-            with suppress(RuntimeError, ValueError):
+            with suppress(Exception):  # Whatever is wrong with the graph itself shows again in fp32.
                 return self._checked(traced, self.precision)
         return self._checked(traced, "fp32")
 

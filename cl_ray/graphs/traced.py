@@ -52,4 +52,6 @@ def _relative_error(answer: np.ndarray, expected: np.ndarray) -> float:
 
 
 def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].partition(". Please")[0][:300]
+    """OpenVINO's messages start with lines that only name its source files."""
+    lines = (line for line in str(error).splitlines() if line.strip() and not line.startswith("Exception from"))
+    return next(lines, type(error).__name__).partition(". Please")[0].strip(" .")[:300]

@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cl_ray.core.errors import ClRayError
 from cl_ray.core.resizing import round_up
 from cl_ray.graphs.runtimes import OnnxRuntime
 from cl_ray.graphs.traced import Fp32, GraphError, Traced, first_line
@@ -89,7 +88,7 @@ class GraphFolder:
         examples = [_example(size, with_image, inputs or {}, with_mask_size) for size in sizes]
         try:
             self.destination.keep(file, _trace(module, examples, outputs, fp32))
-        except (ClRayError, OSError, MemoryError):
+        except (OSError, MemoryError):
             raise
         except Exception as error:  # Neither the tracer's errors nor the runtimes' share a base class.
             message = f"{Path(file).name} cannot be written as an ONNX graph for any frame size: {first_line(error)}"

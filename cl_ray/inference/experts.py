@@ -1,16 +1,18 @@
 """Opening a domain's expert to predict with: as compiled graphs, or on torch."""
 
 import functools
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cl_ray.core import boxes
+from cl_ray.core.boxes import LIMITS
 from cl_ray.core.hardware import CPU, Hardware
 from cl_ray.core.results import Answer
 from cl_ray.graphs.compiled import Compiled, compile_graphs
 from cl_ray.graphs.runtimes import Runtime
+from cl_ray.graphs.traced import GraphError
 from cl_ray.inference.runner.experts import answer
 from cl_ray.models.base import Expert, Json
 from cl_ray.models.kinds import added_to, kind_of, load_expert
@@ -20,22 +22,26 @@ from cl_ray.store.records import digest_of
 if TYPE_CHECKING:
     from cl_ray.graphs.tracing import GraphFolder
 
-BOX_LIMITS = {
-    "confidence": boxes.CONFIDENCE,
-    "nms_iou": boxes.NMS_IOU,
-    "most_candidates": boxes.MOST_CANDIDATES,
-    "most_detections": boxes.MOST_DETECTIONS,
-}
+logger = logging.getLogger(__name__)
 
 
 class CompiledExpert:
     """An export's runner, over graphs from the cache."""
 
-    def __init__(self, compiled: Compiled) -> None:
+    def __init__(self, compiled: Compiled, load: Callable[[], Expert]) -> None:
+        """`load` gives the same expert on torch."""
         self.compiled, self.classes = compiled, tuple(compiled.description["classes"])
+        self._on_torch = functools.cache(load)
 
     def predict(self, frames: Sequence[np.ndarray], confidence: float | None = None) -> list[Answer]:
-        return [answer(self.compiled.run, self.compiled.description, BOX_LIMITS, frame, confidence) for frame in frames]
+        return [self._answer(frame, confidence) for frame in frames]
+
+    def _answer(self, frame: np.ndarray, confidence: float | None) -> Answer:
+        try:
+            return answer(self.compiled.run, self.compiled.description, LIMITS, frame, confidence)
+        except GraphError as error:  # A graph is checked at one size, and a network may branch on another.
+            logger.info("Running a frame of the shape %s on torch: %s", frame.shape, error)
+            return self._on_torch().predict([frame], confidence)[0]
 
 
 def open_expert(
@@ -44,13 +50,14 @@ def open_expert(
     """The domain's expert, with those of the store's new `classes` that join it. Without a `runtime`, on torch."""
     network = domain.networks[0]
     added = added_to(network, classes)
+    load = functools.partial(load_expert, network, objects, hardware, added)
     key = digest_of([each.model_dump(mode="json") for each in (network, *added)])
     compiled = compile_graphs(key, lambda graphs: write_expert(network, classes, objects, graphs, "expert"), runtime)
     if compiled is None:
-        return load_expert(network, objects, hardware, added)
+        return load()
     for each in (network, *added):
         _verify(each, objects)
-    return CompiledExpert(compiled)
+    return CompiledExpert(compiled, load)
 
 
 def write_expert(

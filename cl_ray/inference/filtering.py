@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from cl_ray.core.errors import ClRayError, choices
 from cl_ray.core.names import index_of, name_key
 from cl_ray.core.results import Prediction
 from cl_ray.store import Version
+
+_Prediction = TypeVar("_Prediction", bound=Prediction)
 
 
 def labels_of(domains: Iterable[Version], new_classes: Iterable[Version]) -> list[str]:
@@ -32,6 +35,6 @@ class ClassFilter:
                 raise ClRayError(f"The store detects no class named {name!r}. {choices(str(name), labels)}")
         return cls(frozenset(name_key(str(name)) for name in names))
 
-    def __call__(self, prediction: Prediction) -> Prediction:
+    def __call__(self, prediction: _Prediction) -> _Prediction:
         kept = [found for found in prediction.detections or () if name_key(found.label) in self.keys]
         return replace(prediction, detections=kept)

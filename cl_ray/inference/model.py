@@ -8,11 +8,12 @@ import numpy as np
 
 from cl_ray.core.errors import ClRayError, choices
 from cl_ray.core.hardware import Hardware, Precision
-from cl_ray.core.results import Prediction, Route
+from cl_ray.core.results import Route
 from cl_ray.data import ImageSource, read_image
 from cl_ray.graphs.runtimes import Backend, choose_runtime
 from cl_ray.inference.experts import open_expert
 from cl_ray.inference.filtering import ClassFilter, labels_of
+from cl_ray.inference.prediction import DrawnPrediction
 from cl_ray.inference.routing import Cameras, Routing
 from cl_ray.inference.runner.experts import prediction
 from cl_ray.models.base import Expert, in_groups
@@ -106,7 +107,7 @@ class Model:
         camera: str | None = None,
         confidence: float | None = None,
         classes: str | Sequence[str] | None = None,
-    ) -> list[Prediction]: ...
+    ) -> list[DrawnPrediction]: ...
     @overload
     def predict(
         self,
@@ -116,7 +117,7 @@ class Model:
         camera: str | None = None,
         confidence: float | None = None,
         classes: str | Sequence[str] | None = None,
-    ) -> Prediction: ...
+    ) -> DrawnPrediction: ...
     def predict(
         self,
         image: ImageSource | list | tuple,
@@ -125,7 +126,7 @@ class Model:
         camera: str | None = None,
         confidence: float | None = None,
         classes: str | Sequence[str] | None = None,
-    ) -> Prediction | list[Prediction]:
+    ) -> DrawnPrediction | list[DrawnPrediction]:
         """Segment a frame, or detect the objects in it, with the expert that the router picks.
 
         Args:
@@ -157,14 +158,17 @@ class Model:
 
     def answer(
         self, frames: Sequence[np.ndarray], routes: Sequence[Route], confidence: float | None = None
-    ) -> list[Prediction]:
+    ) -> list[DrawnPrediction]:
         """Run frames that are already routed, batched by expert."""
 
-        def run(group: list[tuple[np.ndarray, Route]]) -> list[Prediction]:
+        def run(group: list[tuple[np.ndarray, Route]]) -> list[DrawnPrediction]:
             domain = group[0][1].domain
             expert = self.expert(domain)
             answers = expert.predict([frame for frame, _ in group], confidence)
             version = self.domains[domain].id
-            return [prediction(route, version, expert.classes, a) for (_, route), a in zip(group, answers, strict=True)]
+            plain = (
+                prediction(route, version, expert.classes, a) for (_, route), a in zip(group, answers, strict=True)
+            )
+            return [DrawnPrediction(**vars(each)) for each in plain]
 
         return in_groups(list(zip(frames, routes, strict=True)), lambda pair: pair[1].domain, run)

@@ -8,9 +8,10 @@ from importlib import resources
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from cl_ray.core.boxes import LIMITS
 from cl_ray.core.errors import ClRayError
 from cl_ray.graphs.tracing import GraphFolder, OnnxFiles, free_sizes
-from cl_ray.inference.experts import BOX_LIMITS, write_expert
+from cl_ray.inference.experts import write_expert
 from cl_ray.inference.model import Model
 from cl_ray.inference.runner.model import FORMAT, INDEX, UNFINISHED
 from cl_ray.io import files
@@ -22,7 +23,7 @@ from cl_ray.store.objects import checksum
 RUNNER = (
     *(f"inference/runner/{name}.py" for name in ("__init__", "__main__", "model", "experts", "detection")),
     *(f"models/yolo/{name}.py" for name in ("arbitration", "specialists/verdict")),
-    *(f"core/{name}.py" for name in ("boxes", "names", "resizing", "results")),
+    *(f"core/{name}.py" for name in ("boxes", "depth", "names", "resizing", "results")),
 )
 
 
@@ -58,7 +59,7 @@ def _build(model: Model, folder: Path) -> dict[str, Any]:
         "image": "RGB, uint8, height x width x 3; each graph scales and normalises it",
         "router": _write_router(model, graphs),
         "fallback": model.routing.fallback,
-        **({"boxes": BOX_LIMITS} if model.task == "detection" else {}),
+        **({"boxes": LIMITS} if model.task == "detection" else {}),
         "domains": {domain: _write_expert(model, domain, graphs) for domain in model.domains},
     }
     paths = sorted(path for path in folder.rglob("*") if path.is_file())

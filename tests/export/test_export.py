@@ -74,7 +74,9 @@ def test_segmentation_experts_and_the_statistics_router(tmp_path, store, scenes)
     result = CliRunner().invoke(app, ["export", str(store), "--out", str(out), "--json"])
     assert json.loads(result.stdout) == json.loads((out / "export.json").read_text())
     images = pictures(tmp_path, scenes / "day", scenes / "night", sizes=((160, 128), (97, 211), (2101, 700)))
-    predictions = same_answers(store, out, images)
+    twelve_bits = cv2.imread(str(images[1]), cv2.IMREAD_GRAYSCALE).astype(np.uint16) * 15
+    cv2.imwrite(str(deep := tmp_path / "deep.png"), twelve_bits)
+    predictions = same_answers(store, out, [*images, deep])
     assert {p.domain for p in predictions} == {"day", "night"} and {p.unknown for p in predictions} == {True, False}
     assert len(np.unique(predictions[1].mask)) > 2
 

@@ -7,7 +7,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 import cv2
+import numpy as np
 
+from cl_ray.core.depth import to_eight_bits
 from cl_ray.inference.runner.model import BrokenExport, ExportedModel
 
 
@@ -22,7 +24,7 @@ def main() -> None:
     if arguments.domain not in (None, *model.domains):
         parser.error(f"--domain is one of: {', '.join(model.domains)}")
     for number, path in enumerate(arguments.images):
-        if (frame := cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)) is None:
+        if (frame := _read(path)) is None:
             parser.error(f"{path} is not a readable image")
         fields = asdict(model.predict(frame, domain=arguments.domain, confidence=arguments.confidence))
         mask, fields["mask"] = fields["mask"], None
@@ -31,6 +33,15 @@ def main() -> None:
             fields["mask"] = str(arguments.masks / f"{number:06d}-{path.stem}.png")
             cv2.imwrite(fields["mask"], mask)
         print(json.dumps({"source": str(path), **fields}))
+
+
+def _read(path: Path) -> np.ndarray | None:
+    """Upright RGB. Sixteen bits are scaled as they were in training."""
+    pixels = cv2.imread(str(path), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+    if pixels is None or pixels.dtype not in (np.uint8, np.uint16):
+        return None
+    pixels = to_eight_bits(pixels) if pixels.dtype == np.uint16 else pixels
+    return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB if pixels.ndim == 2 else cv2.COLOR_BGR2RGB)
 
 
 if __name__ == "__main__":

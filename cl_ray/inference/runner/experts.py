@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from cl_ray.core.resizing import fit_size, fit_stride, resize
+from cl_ray.core.resizing import MOST_NATIVE_PIXELS, best_classes, fit_area, fit_size, fit_stride, resize
 from cl_ray.core.results import Answer, Prediction, Route
 from cl_ray.inference.runner.detection import detect
 
@@ -32,9 +32,17 @@ def prediction(route: Route, version: str, classes: tuple[str, ...], found: Answ
 def _segment(run: RunGraph, segmenter: dict[str, Any], frame: np.ndarray) -> np.ndarray:
     size = frame.shape[1], frame.shape[0]
     if segmenter["long_side"] is None:
-        return run(segmenter["file"], frame)[0]
-    image = resize(frame, fit_stride(size, segmenter["long_side"], segmenter["stride"]))
-    mask_size = fit_size(size, min(max(size), segmenter["largest_mask"]))
-    features = {"features": run(segmenter["backbone"], image)[0]} if "backbone" in segmenter else {}
-    mask, _ = run(segmenter["file"], image, **features, mask_size=np.array(mask_size, np.int64))
+        mask, _ = run(segmenter["file"], resize(frame, fit_area(size, MOST_NATIVE_PIXELS)))
+    else:
+        image = resize(frame, fit_stride(size, segmenter["long_side"], segmenter["stride"]))
+        mask = _mask(run, segmenter, image, fit_size(size, min(max(size), segmenter["largest_mask"])))
     return cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def _mask(run: RunGraph, segmenter: dict[str, Any], image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    if "backbone" not in segmenter:
+        # The graph would make the mask too, but it takes ten times as long.
+        _, logits = run(segmenter["file"], image, mask_size=np.ones(2, np.int64))
+        return best_classes(logits, size)
+    (features,) = run(segmenter["backbone"], image)
+    return run(segmenter["file"], image, features=features, mask_size=np.array(size, np.int64))[0]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from cl_ray.core.hardware import Hardware
-from cl_ray.core.resizing import fit_size, fit_stride, resize
+from cl_ray.core.resizing import MOST_NATIVE_PIXELS, fit_area, fit_size, fit_stride, resize
 from cl_ray.core.tensors import cast_for_inference, channels_last, to_batch
 from cl_ray.models.base import in_groups
 from cl_ray.models.smp.network import Segmenter
@@ -19,7 +19,7 @@ LARGEST_LOGITS = 2048
 
 
 class SmpExpert:
-    """Our own models work at their training frames' scale. Adopted ones see each frame as it is, in fp32."""
+    """Our own models work at their training frames' scale. Adopted ones work at each frame's, in fp32."""
 
     def __init__(self, network: Network, objects: Objects, hardware: Hardware) -> None:
         self.classes, self.long_side = network.classes, network.preprocessing["long_side"]
@@ -38,7 +38,9 @@ class SmpExpert:
         return in_groups(frames, lambda frame: id(frame) if self.device.type == "cpu" else frame.shape, self._masks)
 
     def input_size(self, width: int, height: int) -> tuple[int, int]:
-        return fit_stride((width, height), self.long_side, self.segmenter.stride) if self.long_side else (width, height)
+        if self.long_side:
+            return fit_stride((width, height), self.long_side, self.segmenter.stride)
+        return fit_area((width, height), MOST_NATIVE_PIXELS)
 
     def logits(self, images: Tensor) -> Tensor:
         """uint8 (N, 3, H, W) at `input_size`, to fp32 logits that span the same area."""
