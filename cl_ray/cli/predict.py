@@ -47,6 +47,8 @@ def predict(
     summary = cl_ray.predict(store, source, out=folder, coco=coco, address=address, ray=ray, **options)
     if summary.errors:
         err.print(f"{counted(summary.errors, 'file')} failed: see the error column. The first: {summary.first_error}")
+    for reason, count in summary.left_out.items():
+        err.print(f"Left out: {reason} ({count:,}).")
     if as_json:
         return print_json(vars(summary))
     print_table(("domain", "frames"), sorted(summary.domains.items()))

@@ -22,7 +22,7 @@ def signalled() -> Iterator[threading.Event]:
 def until_stopped(location: str, every: float, seconds: float | None) -> Iterator[Frame]:
     """A source's frames. While a stream is read, a signal ends it at the next frame."""
     with signalled() if is_stream(location) else nullcontext(threading.Event()) as stop:
-        for frame in read_frames(location, every=every, seconds=seconds):
+        for frame in read_frames(location, every=every, seconds=seconds, stop=stop):
             yield frame
             if stop.is_set():
                 return

@@ -4,6 +4,7 @@ import functools
 import http.server
 import threading
 from contextlib import contextmanager, suppress
+from fractions import Fraction
 
 import av
 import pyarrow.parquet as pq
@@ -16,11 +17,12 @@ def scene(condition, seed=0, size=(160, 128)):
     return generate_scene(condition, seed, size).image
 
 
-def write_video(path, frames, rate=10, **options):
+def write_video(path, frames, rate=10, pixel_aspect=1, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream("libx264", rate, options={"crf": "12", "preset": "ultrafast"})
         stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.sample_aspect_ratio = Fraction(pixel_aspect)
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())

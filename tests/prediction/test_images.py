@@ -216,3 +216,15 @@ def test_a_staged_version_answers_only_when_asked_for(store, photos, out):
     for staged, version in ((None, live["day"].id), ("day", waiting.id)):
         cl_ray.predict(store, photos, out=out, staged=staged)
         assert {row["version"] for row in rows(out) if row["domain"] == "day"} == {version}
+
+
+def test_every_file_is_predicted_or_counted(segmentation_store, photos):
+    (photos / "notes.txt").write_text("wet")
+    Image.new("RGB", (1, 1_100_000)).save(photos / "thin.png")
+    Image.new("RGB", (1, 60_000)).save(photos / "thin-enough.png")
+    for _ in range(2):
+        summary = cl_ray.predict(segmentation_store, photos, out=photos / "predicted", pictures=True)
+        assert (summary.frames, summary.errors, list(summary.left_out.values())) == (4, 1, [1])
+        assert "thin.png" in summary.first_error and "1x1,100,000" in summary.first_error.replace(
+            "1100000", "1,100,000"
+        )

@@ -129,3 +129,12 @@ def test_tracks_reach_the_table(detection_store, tmp_path, out):
     cl_ray.predict(detection_store, video, out=out, track=True, confidence=0)
     first, *_, last = ({d["track"] for d in row["detections"]} for row in rows(out))
     assert first & last - {None}
+
+
+def test_an_anamorphic_videos_copy_keeps_its_shape(segmentation_store, tmp_path, out):
+    video = write_video(tmp_path / "cctv.mp4", [scene("day", seed, (80, 128)) for seed in range(3)], pixel_aspect=2)
+    cl_ray.predict(segmentation_store, video, out=out)
+    assert {(row["width"], row["height"]) for row in rows(out)} == {(160, 128)}
+    with av.open(out / "videos/cctv.mp4") as copy:
+        stream = copy.streams.video[0]
+        assert (stream.width * (stream.sample_aspect_ratio or 1), stream.height) == (160, 128)

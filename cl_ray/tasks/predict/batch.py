@@ -11,7 +11,7 @@ from rich.console import Console
 
 from cl_ray.core.errors import ClRayError, DataError, choices
 from cl_ray.data.frames import is_stream, is_video
-from cl_ray.data.video import list_sources
+from cl_ray.data.video import list_footage
 from cl_ray.inference.filtering import ClassFilter, labels_of
 from cl_ray.io import files
 from cl_ray.io.writing import discard, replacing, save
@@ -32,6 +32,8 @@ class Summary:
     files: int
     reused: int
     """Files whose rows are from an earlier run."""
+    left_out: dict[str, int]
+    """How many other files the source holds, by the reason why they were not predicted."""
     frames: int = 0
     unknown: int = 0
     domains: Counter[str] = field(default_factory=Counter)
@@ -74,7 +76,10 @@ class Run:
             ClassFilter.of(options.classes, self.classes, manifest.task)
         outputs.require_free()
         self.source = files.locate(source)
-        if not (sources := [location for location in list_sources(source) if not outputs.holds(location)]):
+        footage = list_footage(source)
+        others = {why: sum(not outputs.wrote(each) for each in paths) for why, paths in footage.left_out.items()}
+        self.left_out = {why: count for why, count in others.items() if count}
+        if not (sources := [location for location in footage.sources if not outputs.wrote(location)]):
             raise DataError(f"{self.source} holds only what was predicted into {outputs.root}. Choose another --out.")
         if options.track and not any(map(is_video, sources)):
             raise ClRayError(f"--track follows objects through a video, and {self.source} holds none.")
@@ -92,7 +97,7 @@ class Run:
         save(self.outputs.at(f"{PARTS}/README"), b"What `cl-ray predict` has finished, so that a rerun skips it.\n")
         existing = self.outputs.existing()
         done = self.parts.keep((each for each in self.inputs if self._drawn(each) <= existing), existing)
-        summary = Summary(self.outputs.at(TABLE), len(self.inputs), len(done))
+        summary = Summary(self.outputs.at(TABLE), len(self.inputs), len(done), self.left_out)
         for name in (TABLE, COCO):  # If this run is cut short, they must not pass for its result.
             discard(self.outputs.at(name))
         left = [each for each in self.inputs if each.key not in done]

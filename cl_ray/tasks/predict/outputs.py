@@ -27,9 +27,10 @@ class Outputs:
     def video(self, name: str) -> str:
         return self.at(f"videos/{name}.mp4")
 
-    def holds(self, location: str) -> bool:
+    def wrote(self, location: str) -> bool:
         """Whether an earlier run wrote this, into a folder inside its own source."""
-        return location.startswith(tuple(self.at(f"{folder}/") for folder in FOLDERS))
+        folders = tuple(self.at(f"{folder}/") for folder in (*FOLDERS, PARTS))
+        return location.startswith(folders) or location in (self.at(TABLE), self.at(COCO))
 
     def existing(self) -> set[str]:
         folders = [self.at(folder) for folder in FOLDERS if files.exists(self.at(folder))]

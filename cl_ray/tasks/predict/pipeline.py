@@ -16,7 +16,6 @@ from cl_ray.data.video import jpeg
 from cl_ray.inference.model import Model
 from cl_ray.inference.pictures import annotate, png
 from cl_ray.inference.stopping import until_stopped
-from cl_ray.inference.video import VideoWriter
 from cl_ray.io.writing import save
 from cl_ray.tasks.predict.inputs import Input, PredictOptions
 from cl_ray.tasks.predict.outputs import Outputs
@@ -76,6 +75,8 @@ class Pipeline:
         yield from failures
 
     def _video(self, each: Input) -> Iterator[Row]:
+        from cl_ray.inference.video import VideoWriter  # Importing PyAV would slow a one-image command down.
+
         failures, camera = list[Row](), uuid.uuid4().hex
 
         def predict() -> Iterator[Answered]:
