@@ -44,7 +44,9 @@ class Checked:
     def left_out(self) -> dict[str, int]:
         """How many files are not used, by the reason."""
         copies = len(self.dataset.val) - len(self.without_copies(self.dataset.val))
-        return {"validation frames that repeat a training frame": copies} if copies else {}
+        return dict(self.report.left_out) | (
+            {"validation frames that repeat a training frame": copies} if copies else {}
+        )
 
     def without_copies(self, samples: Iterable[Sample]) -> list[Sample]:
         """Of validation or test samples, those that do not repeat a training frame."""

@@ -99,7 +99,7 @@ def _two_classes(data: Checked, name: str, split: Split) -> Split:
     if (index := index_of(name, labels)) is None:
         if len(labels) != 2:
             raise DataError(f"{where} labels {', '.join(labels)}, and none is {name}. Set rename: {{THEIRS: {name}}}.")
-        index = 0 if index_of("background", labels) == 1 else 1
+        index = 0 if labels[1] == data.dataset.unpainted else 1
     pixels = data.report.counts.get("train", {})
     if not pixels.get(labels[index]):
         raise DataError(

@@ -1,10 +1,13 @@
 """`add-domain` and `add-class`, as the config that would say the same."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from cl_ray.config import Config, DataOptions, DataSpec, Domain, NewClass, load_config, merge, validate
 from cl_ray.core.errors import DataError
-from cl_ray.data import open_dataset
+from cl_ray.core.names import index_of
+from cl_ray.data import Dataset, open_dataset
+from cl_ray.data.classes import background_of
 from cl_ray.models.kinds import kind_named
 from cl_ray.store import Store, StoreLocation, Version
 
@@ -26,6 +29,8 @@ def domain_config(
     stored = opened.manifest().defaults if opened.exists() else {}
     if extend and (live := _live(opened, name)):
         stored = {**stored, **_own_options(live), "expert": live.settings.get("expert", {})}
+    is_segmentation = opened.exists() and opened.manifest().task == "segmentation"
+    known = _classes_in_service(opened) if is_segmentation else ()
     own = {key: given.pop(key) for key in Domain.model_fields.keys() - _SHARED if key in given}
     inherited = {key: value for key, value in stored.items() if key not in DataOptions.model_fields}
     if "arch" in given.get("expert", {}):
@@ -33,7 +38,7 @@ def domain_config(
         expert.pop("options", None)
         if kind_named(expert.get("arch")) is not kind_named(given["expert"]["arch"]):
             expert.pop("encoder", None)
-    inherited |= inherited_data_options(stored, {"data": own["data"], **given})
+    inherited |= inherited_data_options(stored, {**own, **given}, known)
     config = load_config({**merge(inherited, given), "store": store, "domains": {name: own}})
     return config, None if stored else defaults_of(config)
 
@@ -55,16 +60,42 @@ def _own_options(version: Version) -> dict[str, Any]:
     return {key: value for key, value in version.source.items() if key in _SHARED - {"format", "select"}}
 
 
-def inherited_data_options(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """The store's way of reading masks, unless this dataset has classes of its own."""
+def _classes_in_service(store: Store) -> list[str]:
+    domains = store.live(store.manifest(), "domain").values() if store.exists() else ()
+    return list(dict.fromkeys(name for version in domains for name in version.networks[0].classes))
+
+
+def inherited_data_options(stored: dict[str, Any], given: dict[str, Any], known: Sequence[str] = ()) -> dict[str, Any]:
+    """The data options that a dataset takes from its store. `known` are the classes of the store's experts.
+
+    A dataset with the store's classes, or with no names for them, is read as the store's was. Any other is read by
+    its own names alone, since an inherited value could hide one of its classes.
+    """
     options = {key: value for key, value in stored.items() if key in DataOptions.model_fields}
     spec = validate(DataSpec, {key: value for key, value in given.items() if key in DataSpec.model_fields})
-    try:
-        classes = spec.classes or (options and open_dataset(spec, unnamed=True).classes)
-    except DataError:
-        return options
+    masks, known = bool(known), known or options.get("keep") or options.get("classes") or ()
+    if spec.classes:
+        classes = spec.classes
+    else:
+        try:
+            dataset = open_dataset(spec, "segmentation" if masks else None, unnamed=True) if options or known else None
+        except DataError:
+            return options
+        classes = dataset.classes if dataset else ()
+        if dataset and not (spec.keep or spec.rename) and (matched := _without_unpainted(dataset, known)):
+            return {"classes": matched}
     if not classes or list(classes) == options.get("classes"):
         return options
-    # Among other classes, an inherited value could silently hide one of them.
     beyond = [value for value in options.get("ignore") or () if spec.classes and value >= len(classes)]
     return {"ignore": beyond} if beyond else {}
+
+
+def _without_unpainted(dataset: Dataset, known: Sequence[str]) -> list[str] | None:
+    """Labelling tools call whatever nobody painted `background`. A store without such a class leaves it unlabelled."""
+    painted = [name for name in dataset.classes if name != dataset.unpainted]
+    further = [name for name in painted if index_of(name, known) is None]
+    if not dataset.unpainted or background_of(known) or further == painted:
+        return None
+    # The store's other classes stay, so that the expert can learn them from the other domains.
+    places = (index_of(name, painted) for name in known)
+    return [name if place is None else painted[place] for name, place in zip(known, places, strict=True)] + further

@@ -182,7 +182,7 @@ def is_available(weights: str) -> bool:
 
 def source_of(spec: DataSpec) -> dict[str, Any]:
     described = spec.model_dump(mode="json", include=set(DataSpec.model_fields), exclude_none=True)
-    return {**described, "data": redact(spec.data)}
+    return described | {key: redact(described[key]) for key in ("data", "labels") if key in described}
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Experts on a shared backbone: the sums, what is pooled, and what a store does with them."""
 
+import json
 import shutil
 
 import numpy as np
@@ -12,8 +13,11 @@ from PIL import Image
 import cl_ray
 from cl_ray.config import Domain
 from cl_ray.core.errors import ClRayError, ConfigError, DataError, StoreError
+from cl_ray.data import IGNORE
 from cl_ray.data.scenes import CLASSES, generate_scene, write_scenes
 from cl_ray.inference.runner import Model as Runner
+from cl_ray.learning.planning import make_plan
+from cl_ray.learning.requests import class_config, domain_config
 from cl_ray.models.kinds import kind_for
 from cl_ray.models.shared import crops
 from cl_ray.models.shared.pooling import pool
@@ -269,3 +273,30 @@ def test_what_cannot_be_learned_gets_a_clear_message_and_changes_nothing(roads, 
         with pytest.raises(ClRayError, match=message):
             learn_here({"store": store, "classes": CLASSES, "domains": {name: fog["fog"]}}, extend=True)
     assert sorted(roads.rglob("*")) == before
+
+
+def outlined(folder, shapes):
+    """Two frames as LabelMe saves them."""
+    folder.mkdir()
+    for seed in (1, 2):
+        Image.fromarray(generate_scene("fog", seed).image).save(folder / f"{seed}.png")
+        drawn = [{"label": name, "points": points, "shape_type": "polygon"} for name, points in shapes.items()]
+        content = {"shapes": drawn, "imagePath": f"{seed}.png", "imageWidth": 160, "imageHeight": 128}
+        (folder / f"{seed}.json").write_text(json.dumps(content))
+    return str(folder)
+
+
+def test_what_nobody_painted_is_unlabelled_for_a_domain_and_anything_else_for_a_class(roads, tmp_path):
+    top, bottom = [[0, 0], [160, 0], [160, 20], [0, 20]], [[0, 110], [160, 110], [160, 128], [0, 128]]
+    config, _ = domain_config(roads, "fog", {"data": outlined(tmp_path / "fog", {"Sky": top, "road": bottom})})
+    train = make_plan(config).steps["fog"].expert.spec.train
+    assert [name.lower() for name in train.classes] == WITHOUT_CARS
+    assert {train.classes[value] if value != IGNORE else None for value in np.unique(train.mask(0))} == {
+        "Sky",
+        "road",
+        None,
+    }
+
+    config = class_config(roads, "banner", {"data": outlined(tmp_path / "banner", {"Banner": top})})
+    mask = make_plan(config).steps["banner"].jobs["head"].work.spec.train.mask(0)
+    assert mask[:19].all() and not mask[22:].any()

@@ -19,7 +19,7 @@ CLASS_SPACE: dict[str, Dimension] = {
     "train.lr": Range(low=1e-4, high=3e-3, log=True),
 }
 DOMAIN_SPACE: dict[str, Dimension] = {
-    "train.lr": Range(low=5e-5, high=3e-3, log=True),
+    "train.lr": Range(low=5e-5, high=1e-2, log=True),
     "train.weight_decay": Range(low=1e-4, high=0.1, log=True),
 }
 _BASE = "expert.weights"
