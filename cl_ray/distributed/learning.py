@@ -7,6 +7,7 @@ from typing import Any
 from cl_ray.config import Config, ConfigSource, load_config, parse_overrides
 from cl_ray.distributed.train import RayRunner
 from cl_ray.engine.display import waiting_for
+from cl_ray.inference.warming import compile_ahead
 from cl_ray.learning.learn import LearnOptions, Outcome, learn
 from cl_ray.learning.planning import make_plan
 from cl_ray.learning.requests import class_config, defaults_of, domain_config
@@ -154,4 +155,8 @@ def _learn(config: Config, address: str | None, progress: bool, options: LearnOp
     with waiting_for("Checking the data", progress):
         plan = make_plan(config, options.extend)
     with RayRunner(address, config.resources, progress) as runner:
-        return {outcome.name: outcome for outcome in learn(plan, runner, options)}
+        outcomes = {outcome.name: outcome for outcome in learn(plan, runner, options)}
+    if published := [name for name, outcome in outcomes.items() if outcome.status == "published"]:
+        with waiting_for("Compiling", progress):
+            compile_ahead(plan.store.location, published)
+    return outcomes

@@ -6,13 +6,11 @@ import io
 import os
 import platform
 import sys
-import tempfile
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -20,6 +18,7 @@ import numpy as np
 from cl_ray.core.errors import ConfigError, choices
 from cl_ray.core.hardware import Hardware
 from cl_ray.graphs.traced import GraphError, Traced, first_line
+from cl_ray.io.scratch import scratch_folder
 
 Backend = Literal["auto", "torch", "openvino", "onnxruntime", "onnxruntime-int8"]
 Arrays = Mapping[str, np.ndarray]
@@ -221,10 +220,10 @@ def _in_int8(traced: Traced) -> bytes:
 
     model = onnx.load_from_string(traced.onnx)
     weighted = [node.name for node in model.graph.node if node.op_type in ("Conv", "Gemm", "MatMul")]
-    with tempfile.TemporaryDirectory(prefix="cl-ray-") as folder:
+    with scratch_folder() as folder:
         quantize_dynamic(
             model,
-            path := Path(folder, "int8.onnx"),
+            path := folder / "int8.onnx",
             op_types_to_quantize=["MatMul"],
             nodes_to_exclude=weighted[-1:] if traced.fp32 == "last" else [],
             per_channel=True,

@@ -51,6 +51,8 @@ def open_expert(
     network = domain.networks[0]
     added = added_to(network, classes)
     load = functools.partial(load_expert, network, objects, hardware, added)
+    if runtime is None or not (runtime.required or kind_of(network).compiles_by_default(network)):
+        return load()
     key = digest_of([each.model_dump(mode="json") for each in (network, *added)])
     compiled = compile_graphs(key, lambda graphs: write_expert(network, classes, objects, graphs, "expert"), runtime)
     if compiled is None:

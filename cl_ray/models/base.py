@@ -211,6 +211,10 @@ class ExpertKind(ABC):
 
         return in_groups(list(zip(experts, frames, strict=True)), lambda pair: id(pair[0]), run)
 
+    def compiles_by_default(self, network: Network) -> bool:
+        """Whether a CPU runs its exported graphs, when the user names no back end."""
+        return True
+
     @abstractmethod
     def export(self, expert: Any, graphs: "GraphFolder", name: str) -> Json:
         """Write the graphs of what `load` gave, and say how the runner feeds and reads them."""

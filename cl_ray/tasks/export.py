@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tempfile
 from importlib import resources
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -15,6 +14,7 @@ from cl_ray.inference.experts import write_expert
 from cl_ray.inference.model import Model
 from cl_ray.inference.runner.model import FORMAT, INDEX, UNFINISHED
 from cl_ray.io import files
+from cl_ray.io.scratch import scratch_folder
 from cl_ray.io.writing import discard, require_folder, write
 from cl_ray.models.base import Json
 from cl_ray.store import StoreLocation
@@ -43,9 +43,9 @@ def export(store: StoreLocation, out: str | os.PathLike[str]) -> dict[str, Any]:
     """
     model, out = Model(store, "fp32", device="cpu", backend="torch"), files.locate(out)
     earlier = _earlier_files(out)
-    with tempfile.TemporaryDirectory(prefix="cl-ray-export-") as scratch:
-        index = _build(model, Path(scratch))
-        _install(Path(scratch), index, out, earlier)
+    with scratch_folder() as scratch:
+        index = _build(model, scratch)
+        _install(scratch, index, out, earlier)
     return json.loads(json.dumps(index))
 
 

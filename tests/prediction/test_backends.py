@@ -1,5 +1,9 @@
 """Whole stores on the compiled back end, against torch."""
 
+import json
+import subprocess
+import sys
+
 import cv2
 import numpy as np
 import pytest
@@ -10,13 +14,22 @@ from hypothesis import strategies as st
 import cl_ray
 from cl_ray.core.hardware import CPU
 from cl_ray.core.resizing import best_classes, fit_area
+from cl_ray.data.scenes import CLASSES
 from cl_ray.graphs.compiled import compile_graphs
 from cl_ray.graphs.runtimes import choose_runtime
 from cl_ray.inference.experts import CompiledExpert
+from cl_ray.inference.warming import compile_ahead
 from cl_ray.store.objects import TENSORS
-from tests.prediction.footage import scene
+from tests.prediction.footage import rows, scene
+from tests.stores import domains, learn_here
 
 SIZES = ((160, 128), (97, 211), (2101, 700))
+HEAVY_IMPORTS = """
+import atexit, sys, cl_ray.cli
+heavy = "torch", "ray", "openvino_telemetry"
+atexit.register(lambda: print([m for m in heavy if sys.modules.get(m)], file=sys.stderr))
+cl_ray.cli.main()
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -52,6 +65,28 @@ def test_boxes_are_the_same_as_on_torch(detection_store, box_scenes):
     assert "shuttle" in {found.label for found in ours}
     assert [found.label for found in ours] == [found.label for found in theirs]
     np.testing.assert_allclose([(*d.box, d.score) for d in ours], [(*d.box, d.score) for d in theirs], atol=0.05)
+
+
+def test_a_warm_cache_needs_no_torch_and_gives_the_same_bits(store, photos, out, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    compile_ahead(store, ["day"])
+    command = [sys.executable, "-c", HEAVY_IMPORTS, "predict", store, photos / "day9.png", "--out", out, "--json"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stderr.splitlines()[-1] == "[]" and json.loads(done.stdout)["domains"] == {"day": 1}
+    expected = load(store).predict(photos / "day9.png")
+    assert np.array_equal(cv2.imread(rows(out)[0]["mask"], cv2.IMREAD_UNCHANGED), expected.mask)
+
+
+def test_domains_on_one_backbone_share_its_graph(tmp_path, scenes):
+    expert = {"encoder": "test_vit", "pretrained": False}
+    config = {"classes": CLASSES, "expert": expert, "train": {"steps": 2}, "domains": domains(scenes, "day", "night")}
+    learn_here({"store": tmp_path, **config})
+    compiled, on_torch = load(tmp_path, precision="fp32"), load(tmp_path, precision="fp32", backend="torch")
+    day, night = (compiled.expert(domain).compiled for domain in ("day", "night"))
+    assert day.graphs[backbone := day.description["segmenter"]["backbone"]] is night.graphs[backbone]
+    for frame in (cv2.resize(scene("day", 5), size) for size in (*SIZES, (1, 1))):
+        ours, theirs = (model.predict(frame, domain="night").mask for model in (compiled, on_torch))
+        assert np.mean(ours == theirs) >= 0.999
 
 
 def test_a_warm_cache_does_not_hide_a_damaged_store(store):

@@ -228,3 +228,12 @@ def test_every_file_is_predicted_or_counted(segmentation_store, photos):
         assert "thin.png" in summary.first_error and "1x1,100,000" in summary.first_error.replace(
             "1100000", "1,100,000"
         )
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it needs a device that is always full")
+def test_a_full_disk_names_the_file(segmentation_store, photos, out):
+    cl_ray.predict(segmentation_store, photos, out=out)
+    (out / "masks/day9.png").unlink()
+    (out / "masks/day9.png").symlink_to("/dev/full")
+    with pytest.raises(ClRayError, match=r"masks/day9\.png cannot be written: No space left"):
+        cl_ray.predict(segmentation_store, photos, out=out, domain="day")

@@ -45,4 +45,10 @@ def _mask(run: RunGraph, segmenter: dict[str, Any], image: np.ndarray, size: tup
         _, logits = run(segmenter["file"], image, mask_size=np.ones(2, np.int64))
         return best_classes(logits, size)
     (features,) = run(segmenter["backbone"], image)
-    return run(segmenter["file"], image, features=features, mask_size=np.array(size, np.int64))[0]
+    logits, *margins = run(segmenter["file"], image, features=features)
+    mask = best_classes(logits, size)
+    if margins:
+        # An added class is painted wherever its margin is the best, and above zero.
+        best = best_classes(np.concatenate([np.zeros_like(logits[:1]), *margins]), size)
+        mask[best > 0] = np.take(segmenter["added"], best[best > 0] - 1)
+    return mask

@@ -49,6 +49,9 @@ class FasterRcnnKind(ExpertKind):
 
         return FasterRcnnExpert(network, objects, hardware)
 
+    def compiles_by_default(self, network: Network) -> bool:
+        return False  # It stays in fp32, where compiling gains little.
+
     def export(self, expert: Any, graphs: "GraphFolder", name: str) -> Json:
         from cl_ray.models.faster_rcnn.network import export
 

@@ -1,7 +1,6 @@
 """Masks from the backbone, a domain's head and the heads of any added classes. The same modules are exported."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import cv2
 import numpy as np
@@ -36,22 +35,26 @@ class Heads(nn.Module):
         self.added.append(head)
         self.labels = torch.cat([self.labels, self.labels.new_tensor([label])])
 
-    def forward(self, image: Tensor, features: Tensor, mask_size: Any) -> tuple[Tensor, Tensor]:
-        """An image (1, 3, H, W) and its features (1, rows, columns, width), to a uint8 mask of (width, height)
-        and the domain's own logits."""
+    def forward(self, image: Tensor, features: Tensor) -> list[Tensor]:
+        """An image (1, 3, H, W) and its features (1, rows, columns, width), to the domain's own logits and, if it has
+        added classes, how far each of those is ahead of "anything else"."""
+        own, *added = (head(image, features) for head in (self.own, *self.added))
+        return [own, torch.cat([each[:, 1:] - each[:, :1] for each in added], 1)] if added else [own]
+
+    def mask(self, image: Tensor, features: Tensor, size: tuple[int, int]) -> Tensor:
+        """uint8, of (width, height)."""
 
         def enlarged(logits: Tensor) -> Tensor:
             logits = logits.contiguous(memory_format=torch.channels_last)
-            return nn.functional.interpolate(logits, [mask_size[1], mask_size[0]], mode="bilinear")
+            return nn.functional.interpolate(logits, size[::-1], mode="bilinear")
 
-        own = self.own(image, features)
+        own, *margins = self(image, features)
         mask = enlarged(own).max(1).indices
-        if self.added:
+        if margins:
             # An added class is painted wherever it beats "anything else", so every other pixel stays as it was.
-            logits = [head(image, features) for head in self.added]
-            margin, best = enlarged(torch.cat([each[:, 1:] - each[:, :1] for each in logits], 1)).max(1)
+            margin, best = enlarged(*margins).max(1)
             mask = torch.where(margin > 0, self.labels[best], mask)
-        return mask[0].to(torch.uint8), own
+        return mask[0].to(torch.uint8)
 
 
 class SharedExpert:
@@ -84,7 +87,7 @@ def predict_together(experts: Sequence[SharedExpert], frames: Sequence[np.ndarra
     masks = []
     for expert, image, own, size in zip(experts, images, features, sizes, strict=True):
         mask_size = fit_size(size, min(max(size), LARGEST_MASK))
-        mask, _ = expert.heads(to_batch([image]).to(expert.device), own[None], mask_size)
+        mask = expert.heads.mask(to_batch([image]).to(expert.device), own[None], mask_size)
         masks.append(cv2.resize(mask.cpu().numpy(), size, interpolation=cv2.INTER_NEAREST_EXACT))
     return masks
 
@@ -94,16 +97,16 @@ class HeadsGraph(nn.Module):
         super().__init__()
         self.heads = heads
 
-    def forward(self, image: Tensor, features: Tensor, mask_size: Tensor) -> tuple[Tensor, Tensor]:
-        mask, logits = self.heads(as_batch(image), features[None], mask_size)
-        return mask, logits[0]
+    def forward(self, image: Tensor, features: Tensor) -> tuple[Tensor, ...]:
+        return tuple(maps[0] for maps in self.heads(as_batch(image), features[None]))
 
 
 def export(expert: SharedExpert, graphs: GraphFolder, name: str) -> Json:
     patch, width = expert.backbone.patch, expert.backbone.base.architecture["width"]
     inputs = {"features": lambda size: (size[1] // patch, size[0] // patch, width)}
-    outputs = {"mask": ("high", "wide"), "logits": (None, "rows", "columns")}
+    added = expert.heads.labels.tolist()
+    outputs = dict.fromkeys(["logits", "margins"] if added else ["logits"], (None, "rows", "columns"))
     file, graph = f"experts/{name}.onnx", HeadsGraph(expert.heads)
-    graphs.write(file, graph, free_sizes(patch), outputs, inputs=inputs, with_mask_size=True)
+    graphs.write(file, graph, free_sizes(patch), outputs, inputs=inputs)
     sizes = {"long_side": expert.long_side, "stride": patch, "largest_mask": LARGEST_MASK}
-    return {"segmenter": {"backbone": expert.backbone.write_graph(graphs), "file": file, **sizes}}
+    return {"segmenter": {"backbone": expert.backbone.write_graph(graphs), "file": file, "added": added, **sizes}}

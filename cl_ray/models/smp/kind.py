@@ -61,6 +61,9 @@ class SmpKind(ExpertKind):
 
         return SmpExpert(network, objects, hardware)
 
+    def compiles_by_default(self, network: Network) -> bool:
+        return bool(network.preprocessing["long_side"])  # An adopted model keeps its outputs to the last pixel.
+
     def export(self, expert: Any, graphs: "GraphFolder", name: str) -> Json:
         from cl_ray.models.smp.export import export
 
