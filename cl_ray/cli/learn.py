@@ -130,6 +130,13 @@ def _score_notes(outcome: Any) -> Iterator[str]:
             f"{metric} went from {change['before']:.1f} with {earlier} to {change['after']:.1f}, "
             f"on {change['frames']} frames that neither trained on."
         )
+    elif change := metrics.get("cross_validated"):
+        parent = outcome.parent.partition("@")[0]
+        earlier = "its earlier version" if parent == outcome.name else f"{parent}'s expert"
+        yield (
+            f"mIoU went from {change['before']:.1f} with {earlier} to about {change['after']:.1f}. "
+            f"That is cross-validated on its {change['frames']} frames, which were too few to hold any out."
+        )
 
 
 def _pooling_notes(metrics: dict[str, Any]) -> Iterator[str]:

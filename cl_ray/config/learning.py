@@ -47,7 +47,7 @@ class TrainSettings(Settings):
     """Segmentation: the crop, as a side or [width, height]; default 8 patches for `shared`, and otherwise about half
     the frame. Detection: the long side; default the store's, or 640."""
     optimizer: Literal["adamw", "sgd"] = "adamw"
-    """SGD has Nesterov momentum 0.937."""
+    """SGD has Nesterov momentum 0.937. With AdamW, a shared expert's hidden convolutions take Muon's steps."""
     lr: PositiveFloat | None = None
     """The peak learning rate. The default depends on the task and the optimiser. In an smp network it is the
     encoder's: the decoder takes 5 times as much, and the classifier 10."""

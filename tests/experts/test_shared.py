@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import cl_ray
-from cl_ray.config import Domain
+from cl_ray.config import Domain, load_config
 from cl_ray.core.errors import ClRayError, ConfigError, DataError, StoreError
 from cl_ray.data import IGNORE
 from cl_ray.data.scenes import CLASSES, generate_scene, write_scenes
+from cl_ray.engine.jobs import Session, execute
 from cl_ray.inference.runner import Model as Runner
 from cl_ray.learning.planning import make_plan
 from cl_ray.learning.requests import class_config, domain_config
@@ -173,6 +174,9 @@ def test_a_twin_that_draws_frames_away_at_no_cost_is_published(config, roads, tm
     twin = write_scenes(tmp_path / "twin", "day", train=12, val=0, seed=50)
     outcome = learn_here({**config, "store": roads, "domains": {"twin": {"data": twin}}})["twin"]
     assert outcome.status == "published" and outcome.metrics["drift"]["day"]["drawn"] > 2
+    assert outcome.metrics["cross_validated"]["after"] == pytest.approx(
+        outcome.metrics["cross_validated"]["before"], abs=5
+    )
     cl_ray.rollback(roads, "twin")
     harmful = {"data": twin, "keep": ["sky", "road"]}
     outcome = learn_here({**config, "store": roads, "domains": {"twin": harmful}})["twin"]
@@ -300,3 +304,21 @@ def test_what_nobody_painted_is_unlabelled_for_a_domain_and_anything_else_for_a_
     config = class_config(roads, "banner", {"data": outlined(tmp_path / "banner", {"Banner": top})})
     mask = make_plan(config).steps["banner"].jobs["head"].work.spec.train.mask(0)
     assert mask[:19].all() and not mask[22:].any()
+
+
+def test_an_interrupted_decoder_ends_exactly_as_an_unbroken_one(tmp_path, scenes):
+    def interrupt(progress):
+        if progress.loss and progress.step == 3:
+            raise KeyboardInterrupt
+
+    def run(store, listener=lambda progress: None):
+        plan = make_plan(
+            load_config({**TINY, "store": tmp_path / store, "domains": domains(scenes, "day")}, ["train.steps=6"])
+        )
+        plan.objects.flush()
+        return execute(Session(plan.store, plan.steps["day"].jobs["expert"], listener, checkpoint_seconds=0), {})
+
+    with pytest.raises(KeyboardInterrupt):
+        run("broken", interrupt)
+    resumed = run("broken")
+    assert resumed["facts"]["resumed_from"] > 0 and resumed["network"] == run("unbroken")["network"]

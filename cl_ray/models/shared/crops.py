@@ -45,7 +45,7 @@ class Crops:
         self._number, self._window = -1, list[_Ready]()
 
     def batches(self) -> Batches:
-        return Batches(len(self.frames), self.settings.batch_size, self.settings.seed, self._make)
+        return Batches(len(self.frames), self.settings.batch_size, self.settings.seed, self._make, background=False)
 
     def _load(self, indices: Sequence[int]) -> list[_Ready]:
         window = []

@@ -69,6 +69,11 @@ class Decoder(nn.Module):
             logits = _propagate(logits, affinity, dilation)
         return logits
 
+    def hidden_weights(self) -> list[Tensor]:
+        """Of the convolutions that mix channels and give no output."""
+        layers = (layer for layer in self.modules() if layer not in (self.residual, self.affinity))
+        return [layer.weight for layer in layers if isinstance(layer, nn.Conv2d) and layer.groups == 1]
+
     def inherit(self, parent: "Decoder", classes: Sequence[str], their_classes: Sequence[str]) -> None:
         state, own = parent.state_dict(), self.state_dict()
         for key in ("residual.weight", "residual.bias"):

@@ -73,7 +73,7 @@ def _disputed(own: Sums, other: Sums) -> Tensor:
     """The own classes that `other` labels differently: its own head clearly takes one for another on our frames."""
     cells = own.cross[-1].sum(1)
     # said[k, j]: the other head's mean output for its class j, over our cells of class k.
-    said = torch.einsum("fkc,fjc->kj", own.cross, solve(other)) / cells.clamp(min=1e-6)[:, None]
+    said = torch.einsum("fkc,fjc->kj", own.cross, other.own_head) / cells.clamp(min=1e-6)[:, None]
     same = selection(own.classes, other.classes).double()
     strongest, instead = said.max(1)
     is_large_enough = cells > max(0.003 * float(cells.sum()), CELLS**2)

@@ -1,5 +1,6 @@
 """The sums that a ridge regression needs, and the heads that follow from one domain's or from many."""
 
+import functools
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -61,6 +62,11 @@ class Sums:
     @property
     def shares(self) -> Tensor:
         return self.area / self.area.sum().clamp(min=1e-9)
+
+    @functools.cached_property
+    def own_head(self) -> Tensor:
+        """From these sums alone."""
+        return solve(self)
 
     def to_tensors(self) -> dict[str, Tensor]:
         """The Gram matrix is symmetric, so half of it is enough."""

@@ -1,8 +1,8 @@
 """Learning a domain's expert, or an added class: the sums, the head that follows from them, and the decoder."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -11,24 +11,25 @@ from torch import Tensor, nn
 
 from cl_ray.config import TrainSettings
 from cl_ray.core.tensors import to_batch
+from cl_ray.data.examples import Split
 from cl_ray.engine.batches import Batch
 from cl_ray.engine.jobs import Result, Session
 from cl_ray.engine.loop import fit
-from cl_ray.engine.schedule import Schedule
 from cl_ray.io import files
 from cl_ray.io.writing import write
-from cl_ray.models.base import STATISTICS, Trained, TrainSpec
-from cl_ray.models.scoring import interim_score
+from cl_ray.models.base import STATISTICS, Json, Trained, TrainSpec
+from cl_ray.models.scoring import Tally, interim_score, predict_split, score_expert
 from cl_ray.models.shared.backbone import CachedBackbone
 from cl_ray.models.shared.crops import Crops
 from cl_ray.models.shared.decoder import Decoder, SegmentationHead
 from cl_ray.models.shared.defaults import reliance
 from cl_ray.models.shared.expert import SharedExpert
 from cl_ray.models.shared.frames import Encoded, EncodedFrames
-from cl_ray.models.shared.pooling import pool
+from cl_ray.models.shared.optimizer import DecoderSchedule
+from cl_ray.models.shared.pooling import FEW_FRAMES, pool
 from cl_ray.models.shared.statistics import Sums, class_weights, principal_components, selection
 from cl_ray.store import Network, Objects
-from cl_ray.store.objects import serialize
+from cl_ray.store.objects import Pending, serialize
 
 BLOCKS = 4
 RANK, CHANNELS = 192, 32
@@ -121,34 +122,49 @@ def train(session: Session, spec: TrainSpec, start: Network | None, distillation
     objects, classes, frames = session.store.objects, spec.train.classes, encoded_frames(session, spec)
     relabel = _with_teacher(session, classes, start, distillation) if start and distillation else None
     summary = _saved_summary(session, spec.summary) if spec.summary else summarise(session, spec, frames, relabel)
-    pooled = pool(summary.total, summary.blocks, {name: read_sums(objects, each) for name, each in spec.pooled.items()})
+    others = {name: read_sums(objects, digest) for name, digest in spec.pooled.items()}
+    pooled = pool(summary.total, summary.blocks, others)
+    borrowed = [name for name, flag in zip(classes, pooled.borrowed, strict=True) if flag]
+    metrics: Json = {key: value for key, value in (("disputed", pooled.disputed), ("borrowed", borrowed)) if value}
 
-    rank = min(RANK, spec.base.architecture["width"])
     torch.manual_seed(spec.settings.seed)
-    head = SegmentationHead(spec.base.architecture["width"], len(classes), rank, CHANNELS)
+    width = spec.base.architecture["width"]
+    head = SegmentationHead(width, len(classes), min(RANK, width), CHANNELS)
     if start:
         parent = SegmentationHead.load(start, objects)
         head.decoder.inherit(parent.decoder, classes, start.classes)
-    head.set_matrices(pooled.head, parent.matrices[1] if start else principal_components(summary.total, rank))
+    head.set_matrices(
+        pooled.head, parent.matrices[1] if start else principal_components(summary.total, min(RANK, width))
+    )
     head.to(session.hardware.device)
+    save = saver(head, spec, classes, spec.parent.architecture["frames"] if spec.parent else 0)
+
+    def reload(scratch: Objects) -> SharedExpert:
+        return SharedExpert(save(scratch), scratch, session.hardware, frames.backbone)
 
     def prepare(index: int, frame: Encoded) -> tuple[Tensor, Tensor, Tensor]:
         prior, projected = head.project(frame.features[None])
         return prior[0], projected[0], relabel(frame) if relabel else frame.targets
 
-    parent_frames = spec.parent.architecture["frames"] if spec.parent else 0
-    save = saver(head, spec, classes, parent_frames)
-
-    def reload(scratch: Objects) -> SharedExpert:
-        return SharedExpert(save(scratch), scratch, session.hardware, frames.backbone)
-
+    if start and spec.parent and not spec.validation and 1 < len(frames) <= FEW_FRAMES:
+        before = score_expert(SharedExpert(start, objects, session.hardware, frames.backbone), spec.train)["miou"]
+        after = _cross_validate(reload(Pending(objects.folder)), spec.train, summary, others)
+        metrics["cross_validated"] = {"frames": len(frames), "before": before, "after": after}
     crops = Crops(frames, prepare, class_weights(summary.total.area), spec.settings)
     score = functools.partial(interim_score, reload, objects, spec.validation)
     facts = fit_decoder(session, head.decoder, crops, spec.settings, ~pooled.borrowed, score)
-    borrowed = [name for name, flag in zip(classes, pooled.borrowed, strict=True) if flag]
-    metrics = {key: value for key, value in (("disputed", pooled.disputed), ("borrowed", borrowed)) if value}
     statistics = spec.summary["attachments"] if spec.summary else {STATISTICS: store_sums(objects, summary.total)}
     return Trained(save(objects), facts, metrics, statistics, pooled.weights)
+
+
+def _cross_validate(expert: SharedExpert, split: Split, summary: Summary, others: Mapping[str, Sums]) -> float:
+    """The mIoU of a few frames, each under a head that did not see it. The decoder has not seen them either."""
+    tally, head = Tally(split), expert.heads.own
+    for indices, block in zip(blocks_of(len(split)), summary.blocks, strict=True):
+        head.set_matrices(pool(summary.total.plus(block, -1), [], others).head, head.matrices[1])
+        for _, truth, mask in predict_split(split, expert.predict, indices.tolist()):
+            tally.add(truth, mask, expert.classes)
+    return tally.result()["miou"]
 
 
 def fit_decoder(
@@ -159,7 +175,8 @@ def fit_decoder(
     trained: Tensor,
     score: Callable[[], float] | None = None,
 ) -> Result:
-    return fit(DecoderLoss(decoder, trained), crops.batches(), Schedule.of(settings), session, score=score)
+    schedule = replace(DecoderSchedule.of(settings), hidden=decoder.hidden_weights())
+    return fit(DecoderLoss(decoder, trained), crops.batches(), schedule, session, score=score)
 
 
 def saver(
