@@ -1,5 +1,6 @@
 """python -m benchmarks --data FOLDER [ROW ...]"""
 
+import os
 import sys
 import tempfile
 import time
@@ -11,17 +12,19 @@ from pathlib import Path
 from statistics import quantiles
 
 from benchmarks import rows
-from benchmarks.measuring import Line, Side, isolated
+from benchmarks.measuring import CPU_TIME, Line, Side, isolated
 from benchmarks.options import parse
 from cl_ray.cli.console import err, out, print_json, print_table
 
-# `domains` comes first: the rows that predict take over the store that it learns.
 ROWS: dict[str, Callable[[Namespace], Iterable[Line | str]]] = {
     "domains": rows.domains,
     "train": rows.train,
     "route": rows.route,
     "segment": rows.segment,
+    "backends": rows.backends,
+    "small": rows.small,
     "specialist": rows.specialist,
+    "two-models": rows.two_models,
     "serving": rows.serving,
     "startup": rows.startup,
     "commands": rows.commands,
@@ -33,6 +36,8 @@ def main() -> None:
     options, results, failed = parse(ROWS, [row for row in ROWS if row != "new-class"]), list[Line | str](), []
     with tempfile.TemporaryDirectory(prefix="cl-ray-benchmarks-") as work:
         options.work = Path(work)
+        os.environ["CL_RAY_CACHE_DIR"] = str(options.work / "cache")
+        os.environ[CPU_TIME] = "1" if options.cpu_time else ""
         for row in options.rows:
             started = time.monotonic()
             try:
@@ -47,8 +52,9 @@ def main() -> None:
         samples = [{**asdict(line), "speed_up": line.speed_up} for line in lines]
         print_json({"machine": machine, "lines": samples, "tables": tables})
     else:
+        times = "CPU times" if options.cpu_time else "Times"
         out.width = out.width if out.is_terminal else 200
-        out.print(f"{machine}. Times are medians, with quartiles. Pairs are plain / cl-ray.")
+        out.print(f"{machine}. {times} are medians, with quartiles. Pairs are plain / cl-ray.")
         print_table(("work", "plain", "cl-ray", "speed-up", "mIoU or mAP", "peak MB", "GPU MB"), map(_cells, lines))
         out.print(*tables)
     if failed:

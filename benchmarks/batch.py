@@ -17,7 +17,7 @@ from PIL import Image
 
 from cl_ray.data.scenes import generate_scene
 
-TINY_STORE = Path(__file__).parents[1] / "tests/fixtures/format-1/store"
+TINY_STORE = Path(__file__).parents[1] / "tests/fixtures/format-1/autoencoders/store"
 
 
 def write_frames(folder: Path, count: int, size: tuple[int, int]) -> None:

@@ -7,16 +7,18 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.options import CONFIG, IMAGE_SIZE, LARGE, MOST_DOMAINS
+import cl_ray
+from benchmarks.options import CONFIG, IMAGE_SIZE, MOST_DOMAINS, WHOLE
 from cl_ray.config import RouterSettings, load_config
 from cl_ray.core.hardware import Hardware
 from cl_ray.core.resizing import resize
 from cl_ray.data import list_images, read_image
 from cl_ray.engine.jobs import InProcess, Job, Session
+from cl_ray.graphs.runtimes import choose_runtime
 from cl_ray.learning.jobs import FitRouter
 from cl_ray.learning.learn import LearnOptions, learn
 from cl_ray.learning.planning import make_plan
-from cl_ray.store import Network, Store
+from cl_ray.store import Store
 from cl_ray.store.changes import publish
 
 ODD_SIZES = ((641, 479), (1279, 721), (333, 517), (1920, 1080), (97, 61), (1001, 1001), (1242, 375))
@@ -26,7 +28,8 @@ PART_FRAMES = 5
 def machine() -> str:
     hardware = Hardware.detect()
     name = torch.cuda.get_device_name() if not hardware.is_cpu else f"{platform.machine()} CPU"
-    return f"{name}, {torch.get_num_threads()} threads, {hardware.dtype}, torch {torch.__version__}"
+    backend = f"{runtime.name} in {runtime.precision}" if (runtime := choose_runtime(hardware)) else "torch"
+    return f"{name}, {torch.get_num_threads()} threads, {hardware.dtype}, torch {torch.__version__}, back end {backend}"
 
 
 def frames(folder: Path, count: int, *sizes: tuple[int, int]) -> list[np.ndarray]:
@@ -37,11 +40,30 @@ def frames(folder: Path, count: int, *sizes: tuple[int, int]) -> list[np.ndarray
 
 
 def camvid_store(options: Namespace) -> Path:
-    store = options.store or options.work / "camvid"
-    if not Store(store).exists():
-        settings = {"store": store, "data_root": options.camvid, "train": {"steps": options.steps}}
-        learn(make_plan(load_config(CONFIG, (), settings)), InProcess(), LearnOptions())
+    return options.store or _dusk_store(options, "camvid")
+
+
+def small_store(options: Namespace) -> Path:
+    return options.small_store or _dusk_store(options, "small", "expert.max_size=336")
+
+
+def whole_store(options: Namespace) -> Path:
+    return options.whole_store or _dusk_store(options, "whole", WHOLE, f"train.steps={options.steps}")
+
+
+def _dusk_store(options: Namespace, name: str, *overrides: str) -> Path:
+    """Of the smallest condition."""
+    if not Store(store := options.work / name).exists():
+        config = load_config(CONFIG, overrides, {"store": store, "data_root": options.camvid})
+        config = config.model_copy(update={"domains": {"dusk": config.domains["dusk"]}})
+        learn(make_plan(config), InProcess(), LearnOptions())
     return store
+
+
+def export_of(options: Namespace) -> Path:
+    if not (out := options.work / "export").exists():
+        cl_ray.export(camvid_store(options), out)
+    return out
 
 
 def class_store(options: Namespace) -> Path:
@@ -60,18 +82,13 @@ def class_store(options: Namespace) -> Path:
 
 
 def crowded_store(options: Namespace) -> Path:
-    """Fifty domains, one a revision. Each has a router part of its own frames, and all share one expert.
-
-    With --large that is an untrained DeepLabV3-R101: weights do not change its time.
-    """
+    """Fifty domains, one a revision. Each has a router part of its own frames, and all share one expert."""
     source, store = Store(camvid_store(options)), Store(options.work / "crowded")
     if not store.exists():
         manifest, images = source.manifest(), list_images(str(options.camvid / "day/images/train"))
-        version = source.live(manifest, "domain")["day"]
-        for digest in filter(None, (manifest.router.extractor, version.networks[0].weights)):
+        version = source.live(manifest, "domain")["dusk"]
+        for digest in (manifest.router.extractor, *version.tensor_files):
             store.objects.put(source.objects.get(digest))
-        if options.large:
-            version = version.model_copy(update={"networks": (_large_expert(version.networks[0], store),)})
         store.create(manifest.model_copy(update={"entries": {}, "revision": 1}))
         for number in range(MOST_DOMAINS):
             work = FitRouter(manifest.router, images[number : number + PART_FRAMES], RouterSettings())
@@ -81,21 +98,12 @@ def crowded_store(options: Namespace) -> Path:
 
 
 def startup_files(options: Namespace) -> tuple[Path, Path, Path]:
-    """The CamVid store, the crowded one, and the day expert's weights as a plain script would have saved them."""
-    store, weights = Store(location := camvid_store(options)), options.work / "expert.pt"
-    torch.save(store.objects.get_tensors(store.live(store.manifest(), "domain")["day"].networks[0].weights), weights)
-    return location, crowded_store(options), weights
+    """The CamVid store, the crowded one, and weights for the plain script, whose time does not depend on them."""
+    from benchmarks import plain
+
+    torch.save(plain.expert().state_dict(), weights := options.work / "expert.pt")
+    return camvid_store(options), crowded_store(options), weights
 
 
 def with_domains(crowded: Path, count: int) -> str:
     return f"{crowded}@{count + 1}"
-
-
-def _large_expert(like: Network, store: Store) -> Network:
-    from cl_ray.models.smp.network import Segmenter
-
-    architecture = {**like.architecture, "arch": "deeplabv3", "encoder": "tu-resnet101"}
-    preprocessing = {**like.preprocessing, "long_side": max(LARGE)}
-    torch.manual_seed(0)
-    weights = store.objects.put_tensors(Segmenter(architecture, preprocessing).smp.state_dict())
-    return like.model_copy(update={"architecture": architecture, "preprocessing": preprocessing, "weights": weights})

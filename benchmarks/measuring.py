@@ -18,6 +18,15 @@ from typing import Any
 import psutil
 
 WARM_UP = 2
+CPU_TIME = "BENCHMARKS_CPU_TIME"
+"""Set in the environment, it times every process by the CPU time that it and its children use."""
+
+
+def clock() -> float:
+    if not os.environ.get(CPU_TIME):
+        return time.perf_counter()
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def peak_megabytes() -> float:
@@ -69,7 +78,11 @@ def _call(function: str, arguments: Sequence[Any]) -> Any:
 def side_by_side(module: str, *arguments: Any) -> list[Line]:
     """A module's `plain` and `product` each give their measurements by the name of the work."""
     plain, product = (isolated(f"{module}:{side}", *arguments) for side in ("plain", "product"))
-    return [Line(work, plain.get(work), side) for work, side in product.items()]
+    return paired("{}", plain, product)
+
+
+def paired(title: str, plain: Mapping[str, Side], product: Mapping[str, Side]) -> list[Line]:
+    return [Line(title.format(work), plain.get(work), side) for work, side in product.items()]
 
 
 def timed(run: Callable[[Any], object], inputs: Sequence[Any], warm_up: Iterable[Any] | None = None) -> Side:
@@ -78,9 +91,9 @@ def timed(run: Callable[[Any], object], inputs: Sequence[Any], warm_up: Iterable
         run(each)
     seconds = []
     for each in inputs:
-        started = time.perf_counter()
+        started = clock()
         run(each)
-        seconds.append(time.perf_counter() - started)
+        seconds.append(clock() - started)
     return Side(seconds)
 
 
@@ -88,16 +101,16 @@ def command(*arguments: object, environment: Mapping[str, str] | None = None) ->
     """Run `python -m ...` from start to end. Gives its standard output too."""
     line, peak = [sys.executable, "-m", *map(str, arguments)], 0
     with tempfile.TemporaryFile("w+") as output:
-        started = time.perf_counter()
+        started, launched = clock(), time.monotonic()
         process = subprocess.Popen(line, stdout=output, env={**os.environ, **(environment or {})})
         while process.returncode is None:
             with suppress(psutil.Error):
                 family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
                 peak = max(peak, *(member.memory_info().rss for member in family))
-            # Often at first, so that a short command is seen at all, and then seldom enough to cost nothing.
+            # Often at first, so that a short command's peak is seen, and then seldom enough to cost nothing.
             with suppress(subprocess.TimeoutExpired):
-                process.wait(min(0.5, 0.01 + (time.perf_counter() - started) / 10))
-        side = Side([time.perf_counter() - started], megabytes=peak / 2**20)
+                process.wait(min(0.5, 0.02 + (time.monotonic() - launched) / 50))
+        side = Side([clock() - started], megabytes=peak / 2**20)
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, line)
         output.seek(0)

@@ -1,7 +1,6 @@
 """The command line, and the sizes that the rows share."""
 
 import argparse
-import shutil
 from collections.abc import Collection
 from pathlib import Path
 
@@ -9,6 +8,8 @@ CONFIG = Path(__file__).parents[1] / "configs/camvid.yaml"
 CONDITIONS = ("day", "dusk", "sun", "overcast")
 LARGE = (2048, 1024)
 IMAGE_SIZE = 416
+WHOLE = "expert.arch=deeplabv3plus"
+"""A whole network for each domain, as in the plain script."""
 FEW_DOMAINS, MOST_DOMAINS = 5, 50
 
 
@@ -16,25 +17,28 @@ def parse(rows: Collection[str], by_default: Collection[str]) -> argparse.Namesp
     parser = argparse.ArgumentParser("python -m benchmarks", description="Time cl-ray beside plain baselines.")
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help=f"Any of: {', '.join(rows)}. Default: {', '.join(by_default)}.")
-    add("--data", type=_existing, required=True, help="Holds data/{camvid,ambulance,bdd} and weights/yolov8n.pt.")
+    add(
+        "--data",
+        type=_existing,
+        required=True,
+        help="Holds data/{camvid,ambulance,bdd,coco-val128} and weights/yolov8n.pt.",
+    )
     add("--json", action="store_true", help="Print every sample as JSON, in place of the table.")
     add("--frames", type=_positive, default=14, help="Frames timed for each line of prediction (%(default)s).")
+    add("--scored", type=_positive, default=64, help="The most frames that a mIoU is from (%(default)s).")
+    add("--cpu-time", action="store_true", help="For a busy machine: time prediction by the CPU time that it uses.")
     add("--steps", type=_positive, default=8, help="Training steps for each domain (%(default)s).")
     add("--repeats", type=_positive, default=2, help="Runs of each command whose start-up is timed (%(default)s).")
     add("--runs", type=_positive, default=1, help="Runs of each side of `domains` (%(default)s).")
     add("--seconds", type=_positive, default=20, help="Of load on the servers, in all (%(default)s).")
-    add("--store", type=_existing, help="A store of configs/camvid.yaml to predict with. Default: a short run's.")
+    add("--store", type=_existing, help="A store of configs/camvid.yaml to predict with. Default: dusk alone.")
+    add("--small-store", type=_existing, help="The same with expert.max_size=336. Default: dusk alone.")
+    add("--whole-store", type=_existing, help="The same with expert.arch=deeplabv3plus. Default: a short run's.")
     add("--class-store", type=_existing, help="A store of yolov8n.pt and DATASET's class. Default: a short run's.")
     add("--dataset", default="ambulance", help="The new class, a folder in data/ (%(default)s).")
     add("--epochs", type=_positive, default=20, help="Of `yolo train`, and the most for the product (%(default)s).")
     add("--ladder", type=_positive, nargs="*", help="The product's epochs to try. Default: 1/4, 1/2 and all of EPOCHS.")
     add("--checkpoint", type=_existing, help="The last.pt of an earlier `yolo train`, to score in place of a new one.")
-    add(
-        "--large",
-        action=argparse.BooleanOptionalAction,
-        default=bool(shutil.which("nvidia-smi")),
-        help="Also segment with DeepLabV3-R101 at 2048x1024. Default: where there is a GPU.",
-    )
     options = parser.parse_args()
     for row in set(options.rows) - set(rows):
         parser.error(f"{row} is no row. Choose from: {', '.join(rows)}.")

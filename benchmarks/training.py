@@ -1,4 +1,4 @@
-"""A training step of the default expert on CamVid's day: the same model, batch and crop, loading included."""
+"""A training step of a whole network on CamVid's day: the same model, batch and crop, loading included."""
 
 import time
 from argparse import Namespace
@@ -6,7 +6,7 @@ from argparse import Namespace
 import numpy as np
 
 from benchmarks.measuring import WARM_UP, Side
-from benchmarks.options import CONFIG
+from benchmarks.options import CONFIG, WHOLE
 
 WORK = "train on a batch of 8 images"
 
@@ -28,7 +28,7 @@ def product(options: Namespace) -> dict[str, Side]:
 
     train = {"steps": options.steps + WARM_UP}
     settings = {"store": options.work / "training", "data_root": options.camvid, "train": train}
-    plan, ended = empty_plan(load_config(CONFIG, (), settings)), []
+    plan, ended = empty_plan(load_config(CONFIG, (WHOLE,), settings)), []
     job = plan_domain(plan, "day").jobs["expert"]
     result = execute(
         Session(plan.store, job, lambda progress: ended.append(time.perf_counter()), Hardware.detect()), {}
