@@ -107,16 +107,20 @@ class _Entries:
         if (graph := _open.get((self.runtime, key))) is None and (entry := _read(key)):
             header, contents = entry
             stages = [Stage(**stage, content=each) for stage, each in zip(header["stages"], contents, strict=True)]
-            graph = CompiledGraph(self.runtime, stages, header["outputs"])
+            graph = CompiledGraph(self.runtime.for_graph(header["fp32"]), stages, header["outputs"])
         if graph is not None:
             self.graphs[file] = _open[self.runtime, key] = graph
         return graph is not None
 
     def keep(self, file: str, traced: Traced) -> None:
         key = self._graph_key(file)
-        stages, graph = self.runtime.compile(traced)
+        stages, graph = self.runtime.for_graph(traced.fp32).compile(traced)
         described = [{"precision": stage.precision, "outputs": stage.outputs} for stage in stages]
-        _write(key, {"outputs": graph.outputs, "stages": described}, [stage.content for stage in stages])
+        _write(
+            key,
+            {"fp32": traced.fp32, "outputs": graph.outputs, "stages": described},
+            [stage.content for stage in stages],
+        )
         self.graphs[file] = _open[self.runtime, key] = graph
 
     def _index_key(self) -> str:

@@ -7,23 +7,21 @@ import os
 import platform
 import sys
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
+import psutil
 
 from cl_ray.core.errors import ConfigError, choices
 from cl_ray.core.hardware import Hardware
-from cl_ray.graphs.traced import GraphError, Traced, first_line
+from cl_ray.graphs.traced import Fp32, GraphError, Traced, first_line
 from cl_ray.io.scratch import scratch_folder
 
 Backend = Literal["auto", "torch", "openvino", "onnxruntime", "onnxruntime-int8"]
 Arrays = Mapping[str, np.ndarray]
-BUSY_STAGES = 8
-"""So many of the last graphs to run keep their working memory, which is far more than a small graph's weights."""
 
 
 class Stage(NamedTuple):
@@ -63,6 +61,10 @@ class Runtime(ABC):
     required: bool = False
     """It was asked for by name, so a network that it cannot take is an error."""
 
+    def for_graph(self, fp32: Fp32) -> "Runtime":
+        """The runtime that compiles and runs such a graph."""
+        return self
+
     def compile(self, traced: Traced) -> tuple[Sequence[Stage], CompiledGraph]:
         """In fp32 if the faster format fails the check against torch. Raises if that fails too."""
         if self.precision != "fp32" and traced.fp32 != "all":
@@ -89,11 +91,14 @@ class Runtime(ABC):
 
 class OpenVino(Runtime):
     name = "openvino"
-    _busy: ClassVar[deque[Any]] = deque()
 
     @staticmethod
     def capabilities() -> list[str]:
         return openvino_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+    def for_graph(self, fp32: Fp32) -> Runtime:
+        """In fp32 ONNX Runtime is as fast, and holds a domain's small decoder in 5 MB where OpenVINO takes 30."""
+        return OnnxRuntime("fp32", self.threads) if fp32 == "all" else self
 
     def identity(self) -> list[str]:
         core = openvino_core()
@@ -121,18 +126,9 @@ class OpenVino(Runtime):
 
         def run(values: Arrays) -> Sequence[np.ndarray]:
             inputs = [next(values[name] for name in names if name in values) for names in ports]
-            self._use(model)
             return model.create_infer_request().infer(inputs, share_inputs=True).to_tuple()
 
         return run
-
-    def _use(self, model: Any) -> None:
-        with suppress(ValueError, RuntimeError):
-            self._busy.remove(model)
-        self._busy.append(model)
-        if len(self._busy) > BUSY_STAGES:
-            with suppress(RuntimeError):  # It is running.
-                self._busy.popleft().release_memory()
 
     def _settings(self, precision: str) -> dict[str, Any]:
         return {
@@ -156,7 +152,8 @@ class OnnxRuntime(Runtime):
     def open(self, stage: Stage) -> Callable[[Arrays], Sequence[np.ndarray]]:
         library = _onnxruntime()
         options = library.SessionOptions()
-        options.log_severity_level, options.intra_op_num_threads = 4, self.threads
+        # Left to choose, it would pin its threads to cores, even to those that this process may not use.
+        options.log_severity_level, options.intra_op_num_threads = 4, self.threads or _cores()
         # Each graph has threads and memory of its own, which must cost nothing while another graph runs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.enable_cpu_mem_arena = False
@@ -191,6 +188,11 @@ def choose_runtime(
     if name.endswith("int8") and hardware.precision == "fp32":
         raise ConfigError(f"The {name} back end does not run in fp32. Leave the precision at auto.")
     return OnnxRuntime("int8" if name.endswith("int8") else "fp32", **settings)
+
+
+def _cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, psutil.cpu_count(logical=False) or allowed)
 
 
 def _require(package: str) -> None:

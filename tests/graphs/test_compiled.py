@@ -52,7 +52,7 @@ def on_torch(image):
 class Writer:
     """Counts how often its module is built."""
 
-    def __init__(self, module=Small, fp32="all"):
+    def __init__(self, module=Small, fp32="none"):
         self.module, self.fp32, self.file, self.builds = module, fp32, f"{uuid.uuid4().hex}.onnx", 0
 
     def build(self):
@@ -175,10 +175,10 @@ def test_the_tail_holds_the_last_layer_and_the_coordinates():
 
 
 def test_a_format_that_fails_the_check_gives_way_to_fp32(monkeypatch):
-    (loose,) = (graph := Writer(fp32="none").compile(OnnxRuntime("int8")))(picture())
+    (loose,) = (graph := Writer().compile(OnnxRuntime("int8")))(picture())
     assert graph.precisions == ["int8"] and 1e-5 < np.abs(loose - on_torch(picture())).max() < 0.03
     monkeypatch.setitem(TOLERANCES, "int8", 1e-7)
-    assert Writer(fp32="none").compile(OnnxRuntime("int8")).precisions == ["fp32"]
+    assert Writer().compile(OnnxRuntime("int8")).precisions == ["fp32"]
 
 
 def test_choosing_a_back_end(monkeypatch):
