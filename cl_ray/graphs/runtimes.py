@@ -121,7 +121,7 @@ class OpenVino(Runtime):
         return stages
 
     def open(self, stage: Stage) -> Callable[[Arrays], Sequence[np.ndarray]]:
-        model = openvino_core().import_model(io.BytesIO(stage.content), "CPU", self._settings(stage.precision))
+        model = openvino_core().import_model(stage.content, "CPU", self._settings(stage.precision))
         ports = [port.get_names() for port in model.inputs]
 
         def run(values: Arrays) -> Sequence[np.ndarray]:

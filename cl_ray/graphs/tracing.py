@@ -137,15 +137,10 @@ def _trace(graph: nn.Module, examples: Sequence[dict[str, np.ndarray]], outputs:
         answers = graph(*map(torch.tensor, last.values()))
     arrays = [tensor.numpy() for tensor in ([answers] if isinstance(answers, Tensor) else answers)]
     onnx = written.getvalue()
-    return Traced(onnx, fp32, last, dict(zip(outputs, arrays, strict=True)), _selects_rows(onnx))
+    selects_rows = b"NonZero" in onnx or b"NonMaxSuppression" in onnx  # The operators' names.
+    return Traced(onnx, fp32, last, dict(zip(outputs, arrays, strict=True)), selects_rows)
 
 
 def _free_axes(name: str, first: Sequence[int], last: Sequence[int]) -> list[str | None]:
     names = ("height", "width", "") if name == "image" else [f"{name}_{axis}" for axis in range(len(first))]
     return [axis if one != other else None for axis, one, other in zip(names, first, last, strict=True)]
-
-
-def _selects_rows(model: bytes) -> bool:
-    import onnx
-
-    return any(node.op_type in ("NonZero", "NonMaxSuppression") for node in onnx.load_from_string(model).graph.node)

@@ -3,6 +3,7 @@
 import functools
 import logging
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -54,12 +55,13 @@ def open_expert(
     if runtime is None or not (runtime.required or kind_of(network).compiles_by_default(network)):
         return load()
     key = digest_of([each.model_dump(mode="json") for each in (network, *added)])
-    compiled = compile_graphs(key, lambda graphs: write_expert(network, classes, objects, graphs, "expert"), runtime)
-    if compiled is None:
-        return load()
-    for each in (network, *added):
-        _verify(each, objects)
-    return CompiledExpert(compiled, load)
+    with ThreadPoolExecutor(1) as pool:
+        verified = pool.map(functools.partial(_verify, objects=objects), (network, *added))
+        compiled = compile_graphs(
+            key, lambda graphs: write_expert(network, classes, objects, graphs, "expert"), runtime
+        )
+        list(verified)
+    return CompiledExpert(compiled, load) if compiled else load()
 
 
 def write_expert(

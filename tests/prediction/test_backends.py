@@ -26,7 +26,7 @@ from tests.stores import domains, learn_here
 SIZES = ((160, 128), (97, 211), (2101, 700))
 HEAVY_IMPORTS = """
 import atexit, sys, cl_ray.cli
-heavy = "torch", "ray", "openvino_telemetry"
+heavy = "torch", "ray", "pandas", "openvino_telemetry"
 atexit.register(lambda: print([m for m in heavy if sys.modules.get(m)], file=sys.stderr))
 cl_ray.cli.main()
 """

@@ -30,7 +30,8 @@ def assert_current(store, out):
     for row in rows(out):
         expected = model.predict(row["source"])
         assert (row["domain"], row["version"], row["unknown"]) == (expected.domain, expected.version, expected.unknown)
-        assert dict(row["distances"]) == expected.scores
+        assert {each["domain"]: each["distance"] for each in row["distances"]} == expected.scores
+        assert row["distances"][0]["domain"] == expected.domain
         assert tuple(row["classes"]) == expected.classes
         assert np.array_equal(Image.open(row["mask"]), expected.mask)
 

@@ -2,11 +2,13 @@
 
 import functools
 import itertools
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import pyarrow as pa
+import pyarrow.json
 import pyarrow.parquet as pq
 
 from cl_ray.data.frames import is_video
@@ -30,7 +32,15 @@ def batched(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:
 def write_rows(location: str, rows: Iterable[Row], schema: pa.Schema) -> None:
     with replacing(location) as draft, pq.ParquetWriter(draft, schema) as writer:
         for group in batched(rows, ROW_GROUP):
-            writer.write_table(pa.Table.from_pylist(group, schema))
+            writer.write_table(_table(group, schema))
+
+
+def _table(rows: list[Row], schema: pa.Schema) -> pa.Table:
+    """Through JSON, because `Table.from_pylist` imports pandas, which takes as long as predicting an image."""
+    lines = "\n".join(map(json.dumps, rows)).encode()
+    reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
+    parsing = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+    return pyarrow.json.read_json(pa.BufferReader(lines), reading, parsing)
 
 
 def read_rows(location: str, columns: list[str] | None = None) -> Iterator[Row]:

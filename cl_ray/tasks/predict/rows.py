@@ -30,7 +30,7 @@ _COLUMNS = {
     "domain": pa.string(),
     "version": pa.string(),
     "unknown": pa.bool_(),
-    "distances": pa.map_(pa.string(), pa.float64()),
+    "distances": pa.list_(pa.struct({"domain": pa.string(), "distance": pa.float64()})),
     "error": pa.string(),
     "width": pa.int32(),
     "height": pa.int32(),
@@ -42,6 +42,7 @@ SCHEMAS = {
 
 
 def answer_row(frame: Frame, prediction: Prediction, mask: str | None) -> Row:
+    nearest_first = sorted(prediction.scores.items(), key=lambda pair: pair[1])
     return {
         "source": _text(frame.source),
         "frame": frame.number,
@@ -49,7 +50,7 @@ def answer_row(frame: Frame, prediction: Prediction, mask: str | None) -> Row:
         "domain": prediction.domain,
         "version": prediction.version,
         "unknown": prediction.unknown,
-        "distances": prediction.scores,
+        "distances": [{"domain": name, "distance": distance} for name, distance in nearest_first],
         "width": frame.pixels.shape[1],
         "height": frame.pixels.shape[0],
         "mask": mask,
