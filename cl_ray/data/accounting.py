@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from cl_ray.core.errors import redact
-from cl_ray.data.filenames import image_stem, is_image, is_video_file, stem
+from cl_ray.data.filenames import LABEL_WORDS, image_stem, is_image, is_video_file, stem, words
 from cl_ray.data.roles import file_key, sort_files
 from cl_ray.data.text import is_name_file, some
 from cl_ray.data.tree import Tree
@@ -20,8 +20,8 @@ _NOTE = re.compile(r"(^|/)(readme|licen[cs]e|citation|changelog|requirements)[^/
 _ARCHIVE = re.compile(r"\.(zip|tar|t?gz|bz2|xz|zst|7z|rar)$", re.IGNORECASE)
 _OTHER_PICTURE = re.compile(r"\.(dng|raw|cr[23]|nef|arw|orf|rw2|raf|jp2|jxl|exr|hdr|psd|tga|svg|dcm)$", re.IGNORECASE)
 _FILE_NAME = re.compile(rb"([^\s/\\\"',;<>=]{1,200})\.\w{3,4}")
-_ARRAYS = (".npy", ".npz", ".mat")
-_LABEL_WORDS = re.compile(rb"(?i)label|class|categor|box|region|annotation|polygon|object|x_?min")
+_BINARY = re.compile(r"\.(np[yz]|mat|(tf)?records?|parquet)$")
+_LABEL_CONTENT = re.compile(rb"(?i)label|class|categor|box|region|annotation|polygon|object|x_?min|(\b\d+[, ]+){4}")
 
 
 def unusable(path: str) -> str | None:
@@ -65,21 +65,21 @@ def by_reason(reasons: Iterable[tuple[str, str]]) -> LeftOut:
 
 
 def unread_labels(tree: Tree) -> list[str]:
-    """The files that seem to label the images, where no format fits."""
+    """Some files that seem to label the images, where no format fits."""
     names = {posixpath.basename(stem(path)) for path in tree.images}
-    candidates = sorted(filter(_is_label_file, tree.paths))
-    sidecars = [path for path in candidates if posixpath.basename(image_stem(stem(path))) in names]
-    if any(path.endswith(_ARRAYS) or _LABEL_WORDS.search(tree.head(path)) for path in some(sidecars, 10)):
-        return sidecars
 
     def labels_images(path: str) -> bool:
+        is_sidecar = posixpath.basename(image_stem(stem(path))) in names
+        if _BINARY.search(path):
+            return is_sidecar or path.endswith(("record", "records"))
         head = tree.head(path)
-        mentioned = {word.decode(errors="replace") for word in _FILE_NAME.findall(head)}
         is_draft = b'"predictions"' in head or posixpath.basename(path) == "manifest.json"
-        return bool(mentioned & names and _LABEL_WORDS.search(head)) and not is_draft
+        if is_draft or not _LABEL_CONTENT.search(head):
+            return False
+        mentioned = {name.decode(errors="replace") for name in _FILE_NAME.findall(head)}
+        return is_sidecar or bool(mentioned & names or LABEL_WORDS.intersection(words(path)))
 
-    records = [path for path in candidates if re.search(r"\.(tf)?records?$", path)]
-    return records or [path for path in some(candidates, 50) if labels_images(path)]
+    return [path for path in some(sorted(filter(_is_label_file, tree.paths)), 50) if labels_images(path)]
 
 
 def _is_label_file(path: str) -> bool:

@@ -171,7 +171,8 @@ def _decode(container: Any, live: bool, sparse: bool) -> Generator[_Decoded, Non
             frames, damaged = [], damaged + 1
         for frame in frames:
             stamp = number / rate if frame.time is None else frame.time
-            if start is None or stamp - start < time:  # A camera's clock can jump back.
+            # A camera's clock can jump back, and its first frame may have no time of its own.
+            if start is None or stamp - start < time or (live and stamp - start == time):
                 start = stamp - (time + 1 / rate if number else 0)
             time = stamp - start
             aspect = stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1

@@ -1,15 +1,15 @@
 """The names, values and colours that come with masks: labelmap.txt, a CSV table or a config file."""
 
-import csv
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from cl_ray.core.errors import DataError
 from cl_ray.core.names import name_key
 from cl_ray.data.classes import BACKGROUND, class_name
-from cl_ray.data.text import MAX_TEXT_BYTES, expecting, parse_json, read_lines, read_names
+from cl_ray.data.text import MAX_TEXT_BYTES, expecting, parse_json, read_lines, read_names, read_table
 from cl_ray.data.tree import Tree
 from cl_ray.io import files
 
@@ -101,8 +101,10 @@ def find_legend(tree: Tree) -> Legend | None:
 
 
 def read_config(tree: Tree, path: str) -> Legend:
-    tree.use(path)
-    return Legend(tree.name(path), _document(tree, path))
+    origin = tree.name(path)
+    content = parse_json(files.read_bytes(tree.locate(path), MAX_TEXT_BYTES), origin)
+    with expecting(origin, "a list of classes"):
+        return Legend(origin, _document_rows(content, posixpath.basename(path).lower()))
 
 
 def _legends(tree: Tree) -> Iterator[tuple[str, Legend]]:
@@ -152,10 +154,7 @@ def _table(tree: Tree, path: str) -> list[LegendRow]:
     """A CSV file with a name on each line, beside a value or a colour or both."""
     if len(head := tree.head(path)) > 60_000 or re.search(rb"(?i)\.(png|jpe?g)", head):  # It lists files.
         return []
-    lines = read_lines(tree.locate(path), MAX_TEXT_BYTES)
-    delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in lines))
-    rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)]
-    rows = [row for row in rows if sum(map(bool, row)) > 1]  # Without titles and empty rows.
+    rows = [row for row in read_table(tree.locate(path), MAX_TEXT_BYTES) if sum(map(bool, row)) > 1]  # Without titles.
     if not rows:
         return []
     header = [name_key(cell) for cell in rows[0]]
@@ -176,19 +175,20 @@ def _table(tree: Tree, path: str) -> list[LegendRow]:
             cells = {field: row[index] for field, index in columns.items()}
             color = [cells["red"], cells["green"], cells["blue"]] if "red" in cells else cells.get("color")
             legend.append(_row(cells["name"], cells.get("value"), color))
-    return legend
+    is_of_images = len({row.name for row in legend}) * 2 <= len(legend)  # A class for each image, in turn.
+    return [] if is_of_images else legend
 
 
 def _document(tree: Tree, path: str) -> list[LegendRow]:
     """The JSON that Mapillary, Supervisely, Datumaro and Hugging Face keep their classes in."""
-    name, origin = posixpath.basename(path).lower(), tree.name(path)
+    name = posixpath.basename(path).lower()
     if not (re.search(rb'"(colou?r|label_map)"', tree.head(path)) or re.search("color|colour|id2label", name)):
         return []
     if re.search(rb'"(shapes|annotations|images)"', tree.head(path)):
         return []
-    content = parse_json(files.read_bytes(tree.locate(path), MAX_TEXT_BYTES), origin)
-    with expecting(origin, "a list of classes"):
-        return _document_rows(content, name)
+    with suppress(DataError):  # Many a config.json is about something else.
+        return read_config(tree, path).rows
+    return []
 
 
 def _document_rows(content: Any, name: str) -> list[LegendRow]:

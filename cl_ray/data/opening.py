@@ -1,6 +1,7 @@
 """Recognising a dataset's layout, and opening it."""
 
 import gc
+import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,6 +15,7 @@ from cl_ray.data.formats.base import Rank
 from cl_ray.data.report import raise_errors
 from cl_ray.data.roles import sort_files, with_labels
 from cl_ray.data.tree import Tree
+from cl_ray.io import files
 
 
 class NoLabels(DataError):
@@ -49,8 +51,8 @@ def open_dataset(spec: DataSpec, task: Task | None = None, *, labelled: bool = T
         raise DataError(
             f"{tree.name(tree.focus)} is not a dataset. Give a folder, a zip file, a data.yaml or COCO JSON."
         )
-    if spec.labels and labelled:
-        tree = with_labels(tree, spec.labels)
+    if labelled:
+        tree = with_labels(tree, spec.labels) if spec.labels else _with_images_beside(tree, spec.data)
     name, task = _for_labels(tree, spec.format, task) if labelled else (_for_frames(tree, spec.format), None)
     if spec.select and not FORMATS[name].selects:
         raise DataError(f"select applies to the published driving datasets, but {tree} is in the format {name}.")
@@ -89,6 +91,14 @@ def open_dataset(spec: DataSpec, task: Task | None = None, *, labelled: bool = T
         files_read=files_read,
         left_out=left_out,
     )
+
+
+def _with_images_beside(tree: Tree, location: str) -> Tree:
+    """Tools export labels without their images by default. Such a zip file may lie beside the folder `images`."""
+    if not tree.root.endswith("!") or sort_files(tree)[0] or tree.ending(".zip"):
+        return tree
+    beside = posixpath.join(posixpath.dirname(location), "images")
+    return with_labels(Tree.at(beside), location) if files.exists(beside) else tree
 
 
 def _offers(tree: Tree, given: str | None, labelled: bool = True) -> Iterator[list[tuple[str, Task | None]]]:

@@ -9,8 +9,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cl_ray.core.errors import DataError
-from cl_ray.data.filenames import FILLER_WORDS, IMAGE_WORDS, LABEL_WORDS, SPLIT_WORDS, named_split, stem, words
-from cl_ray.data.tree import LABELS, Tree, is_one_file
+from cl_ray.data.filenames import (
+    FILLER_WORDS,
+    IMAGE_WORDS,
+    LABEL_WORDS,
+    SPLIT_WORDS,
+    canonical,
+    named_split,
+    stem,
+    words,
+)
+from cl_ray.data.tree import LABELS, Tree, is_one_file, once_per_tree
 
 BRUSH_FILE = re.compile(r"(?:^|/)task-(\d+)-annotation-(\d+)-by-[^-/]*-[^-/]+-([^/]+)-\d+\.(?:png|npy)$")
 """One region of Label Studio's brush export: its task, its annotation and its class."""
@@ -24,6 +33,7 @@ _INNER_EXTENSION = re.compile(r"\.(jpe?g|png)$", re.IGNORECASE)
 _LAST_WORD = re.compile(r"[-_. ][^\W\d_][^\W_]*$")
 _NOT_CLASSES = re.compile(r"colou?r|instance|panoptic|watershed|invalid|depth", re.IGNORECASE)
 _LOSSLESS = (".png", ".bmp", ".tif", ".tiff")
+_MASK_WORDS = {"mask", "masks", "label", "labels", "gt", "seg", "annotations"}
 _KNOWN_WORDS = {*IMAGE_WORDS, *LABEL_WORDS, *FILLER_WORDS, *SPLIT_WORDS}
 
 
@@ -34,18 +44,19 @@ class Listed(NamedTuple):
     """What its label is filed under."""
 
 
-@functools.lru_cache(maxsize=2)
+@once_per_tree
 def sort_files(tree: Tree) -> tuple[list[Listed], list[Listed]]:
     """The frames and the masks. A frame and its mask have the same key."""
     photos = {stem(path) for path in tree.images if path.lower().endswith((".jpg", ".jpeg"))}
+    aliases = _parallel_folders({path.rpartition("/")[0] for path in tree.images})
     frames: list[Listed] = []
     masks: list[Listed] = []
     for path in tree.images:
         folder, name = posixpath.split(stem(path))
-        split, _, role = _folder(folder)
+        split, place, role = _folder(aliases.get(folder, folder))
         marked = _MASK_AFFIX.search(name) or (role is None and stem(path) in photos) or BRUSH_FILE.search(path)
         is_mask = role == "masks" or (marked and path.lower().endswith(_LOSSLESS))
-        (masks if is_mask else frames).append(Listed(split, path, file_key(path)))
+        (masks if is_mask else frames).append(Listed(split, path, f"{split}/{place}/{_INNER_EXTENSION.sub('', name)}"))
     if not masks:
         return frames, masks
     bare_masks = _matched(masks, frames, _MASK_FOLDER_AFFIX)
@@ -96,6 +107,21 @@ def with_labels(data: Tree, location: str) -> Tree:
     paths = [path for path in own if path not in replaced]
     paths += [LABELS + path for path in labels.paths if path not in copies]
     return dataclasses.replace(data, paths=paths, focus=labels.focus and LABELS + labels.focus, labels_root=labels.root)
+
+
+def _parallel_folders(folders: set[str]) -> dict[str, str]:
+    """Plain names for pairs such as night_masks and night_images, or night. Alone, road_labels may be a project."""
+    twins: dict[str, dict[str, str]] = defaultdict(dict)
+    for folder in map(canonical, folders):
+        parent, _, name = folder.rpartition("/")
+        found = words(name)
+        subject = "_".join(word for word in found if word not in _KNOWN_WORDS)
+        if _folder(name)[1] == name:  # Its words are not all known.
+            role = "masks" if _MASK_WORDS.intersection(found) else "images"
+            plain = posixpath.join(parent, *(word for word in found if word in SPLIT_WORDS), subject)
+            twins[plain][folder] = f"{plain}/{role}"
+    is_pair = {plain: len(set(twin.values())) == len(twin) == 2 for plain, twin in twins.items()}
+    return {folder: alias for plain, twin in twins.items() if is_pair[plain] for folder, alias in twin.items()}
 
 
 def _matched(files: list[Listed], partners: list[Listed], affix: re.Pattern[str]) -> list[Listed]:

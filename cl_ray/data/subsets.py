@@ -2,14 +2,27 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Container, Iterator
+from contextlib import suppress
 
+from cl_ray.core.errors import DataError
 from cl_ray.data.dataset import Problem
-from cl_ray.data.filenames import FILLER_WORDS, IMAGE_WORDS, SPLIT_WORDS, named_split, split_in_words, stem, words
+from cl_ray.data.filenames import (
+    FILLER_WORDS,
+    IMAGE_WORDS,
+    SPLIT_WORDS,
+    is_image,
+    named_split,
+    split_in_words,
+    stem,
+    words,
+)
 from cl_ray.data.finding import ImageFinder
 from cl_ray.data.roles import Listed, file_key
-from cl_ray.data.text import MAX_TEXT_BYTES, is_name_file, read_lines
+from cl_ray.data.text import MAX_TEXT_BYTES, is_name_file, marked_files, parse_json, read_lines, read_table, some
 from cl_ray.data.tree import Tree
+from cl_ray.io import files
 
 OTHER = "other"
 """A subset that is named like none of the splits. It is for training."""
@@ -17,6 +30,8 @@ _ORDER = (OTHER, "trainval", "test", "train", "val")
 """A frame in several lists belongs to the last of them."""
 _LIST_WORDS = {*SPLIT_WORDS, *IMAGE_WORDS, *FILLER_WORDS, "list", "files", "filenames", "names", "ids"}
 _IMAGE_SETS = re.compile(r"(?:^|/)ImageSets/(?:([^/]+)/)?[^/]+$", re.IGNORECASE)
+_SPLIT_COLUMN = re.compile(rb'(?i)(^\W*|[,;\t]"?)(split|subset|set)"?\s*([,;\t]|$)')
+_NAME_COLUMN = re.compile(r"image|img|file|name|frame")
 _SIBLINGS = 50
 
 
@@ -33,14 +48,11 @@ def assign_splits(
     lists_training = bool(members.keys() & {OTHER, "trainval", "train"})
     kept = []
     for frame in frames:
-        subset = subsets.get(frame.path)
-        if subset in SPLIT_WORDS:
+        subset, has_label = subsets.get(frame.path), frame.key in labelled
+        in_folder = named_split(posixpath.dirname(frame.path))
+        if subset in SPLIT_WORDS and in_folder not in ("val", "test"):
             kept.append(frame._replace(split=SPLIT_WORDS[subset]))
-            continue
-        has_label = frame.key in labelled
-        by_folder = named_split(posixpath.dirname(frame.path)) and frame.split not in members
-        by_other_list = subset and (has_label or "train" not in members)
-        if by_folder or by_other_list or (has_label and not lists_training):
+        elif in_folder or (subset and (has_label or "train" not in members)) or (has_label and not lists_training):
             kept.append(frame)
         else:
             tree.leave_out([frame.path], "images that are in no split's list")
@@ -51,12 +63,13 @@ def _members(tree: Tree, frames: list[Listed], image_sets: str) -> tuple[dict[st
     """The paths of each subset's frames."""
     members: dict[str, set[str]] = {}
     problems: list[Problem] = []
-    if not (lists := _lists(tree, frames, image_sets)):
+    texts = _lists(tree, frames, image_sets)
+    lists = [(path, subset, read_lines(tree.locate(path))) for path, subset in texts.items()] or [*_tables(tree)]
+    if not lists:
         return members, problems
     finder = ImageFinder(tree, (frame.path for frame in frames))
     by_key = {file_key(frame.path): frame.path for frame in frames}
-    for path, subset in lists.items():
-        lines = read_lines(tree.locate(path))
+    for path, subset, lines in lists:
         beside = re.split(r"ImageSets/|[^/]*$", path, flags=re.IGNORECASE)[0]
         found, unknown = set(), []
         for line in lines:
@@ -73,6 +86,30 @@ def _members(tree: Tree, frames: list[Listed], image_sets: str) -> tuple[dict[st
             detail = f"lists {len(unknown):,} that are not under {tree}, such as {unknown[0]}"
             problems.append(Problem.counted(tree.locate(path), "listed images that are missing", detail, len(unknown)))
     return members, problems
+
+
+def _tables(tree: Tree) -> Iterator[tuple[str, str, list[str]]]:
+    """Each subset's names from val.csv, a CSV file with a column for the split, or JSON such as {"val": [...]}."""
+    for path in some(tree.ending(".csv"), _SIBLINGS):
+        subset = _subset(path)
+        if not (subset or _SPLIT_COLUMN.search(tree.head(path).partition(b"\n")[0])):
+            continue
+        header, *rows = read_table(tree.locate(path)) or [[]]
+        titles = [title.lower() for title in header]
+        name = next((at for at, cell in enumerate(rows[0] if rows else ()) if is_image(cell)), None)
+        name = next((at for at, title in enumerate(titles) if _NAME_COLUMN.search(title)), 0) if name is None else name
+        split = next((at for at, title in enumerate(titles) if title in ("split", "subset", "set")), None)
+        groups = defaultdict(list)
+        for row in [header, *rows] if any(map(is_image, header)) else rows:
+            if len(row) > max(name, split or 0):
+                groups[subset if split is None else split_in_words(row[split])].append(row[name])
+        yield from ((path, key or OTHER, names) for key, names in groups.items())
+    for path in marked_files(tree, ".json", rb'(?i)"(train|val|test)\w*"\s*:\s*\[\s*"'):
+        with suppress(DataError):  # Any JSON file may have such a key.
+            content = parse_json(files.read_bytes(tree.locate(path), MAX_TEXT_BYTES), path)
+            for key, names in content.items() if isinstance(content, dict) else ():
+                if (subset := _subset(key)) and isinstance(names, list):
+                    yield path, subset, [str(name) for name in names]
 
 
 def _readings(line: str) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Text files among the labels."""
 
+import csv
 import json
 import posixpath
 import re
@@ -36,9 +37,18 @@ def read_lines(location: str, limit: int = MAX_FILE_BYTES) -> list[str]:
     return [line for line in decode_lines(files.read_bytes(location, limit), location) if line]
 
 
+def read_table(location: str, limit: int = MAX_FILE_BYTES) -> list[list[str]]:
+    """The rows of a CSV file with commas, semicolons or tabs, without the empty ones."""
+    lines = read_lines(location, limit)
+    delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in lines[:100]))
+    csv.field_size_limit(MAX_FILE_BYTES)  # In Label Studio's, a cell holds whole masks.
+    rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)]
+    return [row for row in rows if any(row)]
+
+
 def read_names(tree: Tree) -> list[str] | None:
     """Class names from a file with one on each line, if there is one."""
-    paths = [path for path in tree.ending(*NAME_FILES) if is_name_file(path)] or tree.ending(".names")[:1]
+    paths = [path for path in tree.ending(*NAME_FILES) if is_name_file(path)]
     lists = {path: read_lines(tree.use(path), MAX_TEXT_BYTES) for path in paths}
     longest = max(lists, key=lambda path: len(lists[path]), default="")
     for path, names in lists.items():

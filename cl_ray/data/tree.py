@@ -4,20 +4,22 @@ import functools
 import os
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from cl_ray.core.errors import DataError, redact
 from cl_ray.data.filenames import is_image, natural, previews_among, stem
 from cl_ray.io import archives, files
 
-__all__ = ["LABELS", "Tree", "is_image", "is_one_file", "list_images", "stem"]
+__all__ = ["LABELS", "Tree", "is_image", "is_one_file", "list_images", "once_per_tree", "stem"]
 
 LABELS = "labels/"
 """Where the files of a separate tree of labels appear."""
 _JUNK = re.compile(r"(^|/)(\.|__MACOSX/|@eaDir/|Thumbs\.db$|desktop\.ini$)", re.IGNORECASE)
 _DOCUMENTS = (".yaml", ".yml", ".json", ".xml")
 _HEAD_BYTES = 2**16
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,8 @@ class Tree:
     """The locations that were read."""
     left_out: dict[str, str] = field(default_factory=dict)
     """The reason for each location that was not, as a plural phrase."""
-    _heads: dict[str, bytes] = field(default_factory=dict)
+    _heads: dict[str, bytes] = field(default_factory=dict, init=False)
+    _results: dict[object, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def at(cls, location: str) -> "Tree":
@@ -93,6 +96,18 @@ class Tree:
             with files.stream(self.locate(path)) as content:
                 self._heads[path] = content.read(_HEAD_BYTES).replace(b"\0", b"")
         return self._heads[path]
+
+
+def once_per_tree(function: Callable[[Tree], _Result]) -> Callable[[Tree], _Result]:
+    """Recognising a format and reading it take the same steps. The result lives as long as the tree."""
+
+    @functools.wraps(function)
+    def remembered(tree: Tree) -> _Result:
+        if function not in tree._results:
+            tree._results[function] = function(tree)
+        return tree._results[function]
+
+    return remembered
 
 
 def is_one_file(location: str) -> bool:

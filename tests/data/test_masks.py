@@ -120,6 +120,12 @@ def test_masks_line_up_with_a_rotated_photo(tmp_path, drawn_upright):
         ("images/a_L.png", "masks/a_L.png", "train"),
         ("a.jpg", "a_mask.png", "train"),
         ("a.jpg", "a.png", "train"),
+        ("night_images/a.jpg", "night_masks/a.png", "train"),
+        ("TestSet/a.jpg", "TestSet/a_mask.png", "test"),
+        ("Eval/7_sat.jpg", "Eval/7_mask.png", "val"),
+        ("images/ulm_1_leftImg8bit.png", "labels/ulm_1_gtFine_labelTrainIds.png", "train"),
+        ("images/a-raw.png", "masks/a-truth.png", "train"),
+        ("images/val/a.png", "masks/a.png", "val"),
     ],
 )
 def test_folder_layouts(tmp_path, image, mask, split):

@@ -12,7 +12,7 @@ from cl_ray.data.formats.base import Format, Reading
 from cl_ray.data.formats.drawings import Entry, from_documents, only_boxes, read_drawn
 from cl_ray.data.shapes import Drawing, Polygon, Region, Runs, Shape, rectangle
 from cl_ray.data.text import MAX_JSON_BYTES, expecting, marked_files, parse_json
-from cl_ray.data.tree import Tree
+from cl_ray.data.tree import Tree, once_per_tree
 from cl_ray.io import files
 
 _MARKS = (
@@ -20,15 +20,15 @@ _MARKS = (
     rb'"(images|annotations|categories|licenses)"\s*:\s*\[',
     rb'"(file_name|category_id|supercategory|synset)"|"images"\s*:\s*\[\s*\]',
 )
-_OTHER_TASKS = re.compile(r"(^|/)(captions|person_keypoints|stuff|panoptic|image_info|labels)_[^/]*$")
+_OTHER_TASKS = re.compile(r"(^|/)(captions|person_keypoints|stuff|panoptic|image_info)_[^/]*$")
 _SKIPPED = "annotations without a box or a region"
 
 
+@once_per_tree
 def _documents(tree: Tree) -> list[str]:
     found = [path for path in marked_files(tree, ".json", *_MARKS) if _is_dataset(tree, path)]
-    return [path for path in found if not _OTHER_TASKS.search(path)] or [
-        path for path in found if tree.focus or "labels_" in path
-    ]
+    tags = {path.replace("instances_", "labels_") for path in found if "instances_" in path}  # CVAT writes both.
+    return [path for path in found if tree.focus or not (_OTHER_TASKS.search(path) or path in tags)]
 
 
 def _is_dataset(tree: Tree, path: str) -> bool:

@@ -1,6 +1,5 @@
 """CVAT's own XML, "for images" and "for video"."""
 
-import functools
 import io
 import re
 from collections import defaultdict
@@ -16,7 +15,7 @@ from cl_ray.data.formats.base import Format, Rank, Reading
 from cl_ray.data.formats.drawings import Entry, from_documents, read_drawn, usual_tasks
 from cl_ray.data.shapes import Drawing, Polygon, Runs, Shape, ellipse, rectangle
 from cl_ray.data.text import MAX_JSON_BYTES, expecting, marked_files
-from cl_ray.data.tree import Tree
+from cl_ray.data.tree import Tree, once_per_tree
 from cl_ray.io import files
 
 _WITHOUT_AREA = {"polyline": "lines", "points": "points", "skeleton": "skeletons", "cuboid": "cuboids", "tag": "tags"}
@@ -107,7 +106,7 @@ def _video_entries(tree: Tree, tracked: dict[tuple[str, int], Drawing], subset: 
                 yield Entry(image, Drawing([]), own or subset)
 
 
-@functools.lru_cache(maxsize=1)
+@once_per_tree
 def _documents(tree: Tree) -> dict[str, _Document]:
     return {path: _parse(tree, path) for path in marked_files(tree, ".xml", *_MARKS)}
 

@@ -1,6 +1,7 @@
 """Folders of images, with masks beside them or in a parallel folder."""
 
 from cl_ray.config import DataOptions, Task
+from cl_ray.data.formats import yolo_yaml
 from cl_ray.data.formats.base import Format, Reading, unlabelled
 from cl_ray.data.formats.label_files import in_splits, matched
 from cl_ray.data.formats.mask_options import read_masks
@@ -25,7 +26,9 @@ def offers(tree: Tree) -> list[Task | None]:
 
 def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
     paired = matched(tree, sort_files(tree)[0], _masks(tree), "masks")
-    return read_masks(tree, options, in_splits(tree, paired, "Segmentation"), _HINT)
+    splits = yolo_yaml.read_splits(tree)
+    frames = [frame._replace(split=splits.get(frame.path, frame.split)) for frame in paired.frames]
+    return read_masks(tree, options, in_splits(tree, paired._replace(frames=frames), "Segmentation"), _HINT)
 
 
 def read_frames(tree: Tree, options: DataOptions, task: Task | None) -> Reading:

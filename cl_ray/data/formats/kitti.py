@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from cl_ray.config import DataOptions, Task
 from cl_ray.core.errors import DataError, redact
 from cl_ray.data.classes import class_name
-from cl_ray.data.filenames import stem
+from cl_ray.data.filenames import split_of, stem
 from cl_ray.data.formats import cityscapes_classes
 from cl_ray.data.formats.base import Format, Rank, Reading, pair, unlabelled
 from cl_ray.data.formats.drawings import Drawn, Entry, from_documents, from_files, read_drawn
@@ -23,9 +23,13 @@ from cl_ray.io import files
 
 _NUMBER = r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?"
 # The class, truncation, occlusion and angle; the box; then seven numbers in 3D, and perhaps a score.
-_LINE = re.compile(rf"(?:(\d+)\s+-?\d+\s+)?([^\W\d][^:]*?)((?:\s+{_NUMBER}){{14,15}})")
+_LINE = re.compile(rf"(?:(\d+)\s+-?\d+\s+)?([^\W\d][^\s:]*(?:\s+[^\W\d]\S*)*)((?:\s+{_NUMBER}){{14,15}})")
 _OTHER_DATA = re.compile(r"(^|/)(calib|oxts|planes|ImageSets|devkit\w*|mapping)/")
 _HINT = "The labels of image_2/000000.png are in label_2/000000.txt."
+
+
+def is_kitti(line: str) -> bool:
+    return len(line) < 500 and bool(_LINE.fullmatch(line))
 
 
 def _objects(location: str) -> Iterator[tuple[int | None, Shape | None]]:
@@ -35,9 +39,11 @@ def _objects(location: str) -> Iterator[tuple[int | None, Shape | None]]:
         if not line or line.startswith("#"):
             continue
         try:
-            if len(line) > 500 or not (match := _LINE.fullmatch(line)):
+            if len(line) >= 500 or not (match := _LINE.fullmatch(line)):
                 raise ValueError
-            x1, y1, x2, y2 = (float(value.replace(",", ".")) for value in match[3].split()[3:7])
+            truncated, _, _, x1, y1, x2, y2 = (float(value.replace(",", ".")) for value in match[3].split()[:7])
+            if not -1 <= truncated <= 2:  # A number in the class's name would shift the columns.
+                raise ValueError
         except ValueError:
             raise DataError(
                 f"{name}, line {number}: {line!r:.60} is not a class and 14 numbers, as in KITTI."
@@ -72,19 +78,19 @@ def _sequences(tree: Tree, paths: list[str]) -> Drawn:
     for frame in _frames(tree):
         frames[frame.split, posixpath.basename(posixpath.dirname(frame.path))].append(frame.path)
     documents = {}
-    for label in (
-        Listed("test" if "testing/" in path else "train", path, posixpath.basename(stem(path))) for path in paths
-    ):
+    for path in paths:
         objects = defaultdict(list)
-        for number, shape in _objects(tree.use(label.path)):
+        for number, shape in _objects(tree.use(path)):
             objects[f"{number or 0:06}"].append(shape)
-        images = frames[label.split, label.key]
-        documents[label.path] = [Entry(path, _drawing(objects[posixpath.basename(stem(path))])) for path in images]
+        images = frames[split_of(path), posixpath.basename(stem(path))]
+        documents[path] = [Entry(image, _drawing(objects[posixpath.basename(stem(image))])) for image in images]
     return from_documents(tree, documents)
 
 
 def _masks(tree: Tree) -> Paired | None:
     """KITTI's own have Cityscapes' label ids. CVAT's export has only colours, and a list of them."""
+    if not any("image_2/" in path for path in tree.paths):
+        return None
     for folder in ("semantic", "semantic_rgb"):
         masks = [mask for mask in sort_files(tree)[1] if f"/{folder}/" in f"/{mask.path}"]
         if masks and (frames := [frame for frame in _frames(tree) if "image_2/" in frame.path]):
@@ -92,23 +98,19 @@ def _masks(tree: Tree) -> Paired | None:
     return None
 
 
-def offers(tree: Tree) -> list[Task | None]:
-    present: dict[Task, object] = {"detection": _texts(tree)[0], "segmentation": _masks(tree)}
-    return [*(task for task in present if present[task]), None] if any(present.values()) else []
-
-
-def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
-    if task is None:
+def read_semantic(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
+    if task is None or not (found := _masks(tree)):
         return unlabelled(tree, _frames(tree))
-    if task == "segmentation" and (masks := _masks(tree)):
-        if find_legend(tree) or options.colors or options.values:
-            return read_masks(tree, options, in_splits(tree, masks), _HINT)
-        masks = in_splits(tree, masks)
-        reading = pair(tree, masks.frames, {key: tree.locate(path) for key, path in masks.labels.items()})
-        reading.problems += masks.problems
-        reading.classes, reading.masks = cityscapes_classes.decoder(options, str(tree), label_ids=True)
-        return reading
+    masks = in_splits(tree, found)
+    if find_legend(tree) or options.colors or options.values:
+        return read_masks(tree, options, masks, _HINT)
+    reading = pair(tree, masks.frames, {key: tree.locate(path) for key, path in masks.labels.items()})
+    reading.problems += masks.problems
+    reading.classes, reading.masks = cityscapes_classes.decoder(options, str(tree), label_ids=True)
+    return reading
 
+
+def read_objects(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
     paths, is_tracking = _texts(tree)
     if is_tracking:
         return read_drawn(tree, options, task, _sequences(tree, paths))
@@ -123,4 +125,5 @@ def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
     return read_drawn(tree, options, task, drawn, hint=_HINT)
 
 
-KITTI = Format(offers, read, Rank.PUBLISHED)
+KITTI = Format(lambda tree: ["detection"] if _texts(tree)[0] else [], read_objects, Rank.TOOL)
+KITTI_SEMANTIC = Format(lambda tree: ["segmentation", None] if _masks(tree) else [], read_semantic, Rank.PUBLISHED)

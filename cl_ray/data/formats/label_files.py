@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cl_ray.data.dataset import Problem
-from cl_ray.data.filenames import named_split, split_of, stem
+from cl_ray.data.filenames import SPLITS, named_split, split_of, stem
 from cl_ray.data.finding import ImageFinder
 from cl_ray.data.roles import Listed, file_key, sort_files
 from cl_ray.data.subsets import assign_splits
@@ -37,12 +37,20 @@ def matched(tree: Tree, frames: list[Listed], labels: list[Listed], noun: str = 
     problems: list[Problem] = []
     if labels and (tree.labels_root or not any(label.key in keys for label in labels)):
         frames, labels, problems = _by_name(tree, frames, labels)
+    else:
+        labels = [label if label.key in keys else _in_any_split(label, keys) for label in labels]
     paths: dict[str, str] = {}
     for label in sorted(labels):
         if (first := paths.setdefault(label.key, label.path)) != label.path:
             message = f"{tree.name(label.path)} and {tree.name(first)} are {noun} of the same image. Remove one."
             problems.append(Problem(tree.name(label.path), message, kind="images labelled twice"))
     return Paired(frames, paths, problems)
+
+
+def _in_any_split(label: Listed, keys: set[str]) -> Listed:
+    """People sort the images into splits, and leave the labels in one folder."""
+    found = [key for split in SPLITS if (key := f"{split}/{label.key.partition('/')[2]}") in keys]
+    return label._replace(key=found[0]) if len(found) == 1 and not named_split(posixpath.dirname(label.path)) else label
 
 
 def _by_name(

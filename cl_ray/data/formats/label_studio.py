@@ -1,8 +1,6 @@
 """Label Studio's JSON, JSON-MIN and brush exports. Predictions that nobody has submitted are no labels."""
 
 import base64
-import csv
-import functools
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
@@ -19,8 +17,8 @@ from cl_ray.data.formats.base import Format, Rank, Reading
 from cl_ray.data.formats.drawings import Entry, from_documents, read_drawn, usual_tasks
 from cl_ray.data.roles import BRUSH_FILE
 from cl_ray.data.shapes import Brush, Drawing, Polygon, Shape, Stencil, ellipse, rectangle
-from cl_ray.data.text import MAX_JSON_BYTES, expecting, marked_files, parse_json, read_lines
-from cl_ray.data.tree import Tree
+from cl_ray.data.text import MAX_JSON_BYTES, expecting, marked_files, parse_json, read_table
+from cl_ray.data.tree import Tree, once_per_tree
 from cl_ray.io import files
 
 _MARKS = (
@@ -121,8 +119,8 @@ def _brush_entries(tree: Tree, paths: list[str]) -> Iterator[Entry]:
     images = {name[5:]: path for path in tree.images if (name := posixpath.basename(stem(path))).startswith("task-")}
     for table in marked_files(tree, ".csv", rb"annotation_id"):
         with expecting(tree.name(table), "Label Studio CSV"):
-            csv.field_size_limit(2**28)  # A cell holds whole masks.
-            images |= {row["id"]: _image_name(row) for row in csv.DictReader(read_lines(tree.use(table)))}
+            header, *rows = read_table(tree.use(table))
+            images |= {row[header.index("id")]: _image_name(dict(zip(header, row, strict=False))) for row in rows}
     tasks: dict[str, dict[int, list[tuple[str, str]]]] = defaultdict(lambda: defaultdict(list))
     for path in paths:
         if match := BRUSH_FILE.search(path):
@@ -139,14 +137,14 @@ def _brush_entries(tree: Tree, paths: list[str]) -> Iterator[Entry]:
         yield Entry(images[task], Drawing(shapes))
 
 
-@functools.lru_cache(maxsize=1)
+@once_per_tree
 def _documents(tree: Tree) -> dict[str, list[Entry]]:
     documents = {path: _entries(tree, path) for path in marked_files(tree, ".json", *_MARKS)}
     tree.leave_out((path for path, entries in documents.items() if not entries), "task lists with nothing submitted")
     documents = {path: entries for path, entries in documents.items() if entries}
     brushes = [path for path in tree.paths if BRUSH_FILE.search(path)]
     if brushes and not documents:
-        return {brushes[0]: list(_brush_entries(tree, brushes))}
+        return {posixpath.dirname(brushes[0]): list(_brush_entries(tree, brushes))}
     tree.leave_out(brushes, "masks that the JSON export holds too")
     return documents
 

@@ -1,7 +1,6 @@
 """LabelMe, and the tools that share its format: a JSON file of shapes for each image."""
 
 import base64
-import functools
 import math
 import re
 from typing import Any
@@ -17,7 +16,7 @@ from cl_ray.data.formats.label_files import by_key, in_splits
 from cl_ray.data.images import MAX_FILE_BYTES
 from cl_ray.data.shapes import Drawing, Polygon, Shape, Stencil, corners, ellipse
 from cl_ray.data.text import expecting, parse_json, some
-from cl_ray.data.tree import Tree
+from cl_ray.data.tree import Tree, once_per_tree
 from cl_ray.io import files
 
 _MARK = re.compile(rb'"(shapes"\s*:\s*\[|imageData"|imagePath")')
@@ -65,7 +64,7 @@ def _grouped(shapes: list[tuple[Any, Shape]]) -> list[Shape]:
     return list(objects.values())
 
 
-@functools.lru_cache(maxsize=1)
+@once_per_tree
 def _drawn(tree: Tree) -> Drawn | None:
     paths = tree.ending(".json")
     if not any(_MARK.search(tree.head(path)) for path in some(paths, 20)):

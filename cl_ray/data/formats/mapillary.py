@@ -5,10 +5,10 @@ import re
 from cl_ray.config import DataOptions, Task
 from cl_ray.data.filenames import natural, split_of
 from cl_ray.data.formats.base import Format, Rank, Reading, unlabelled
-from cl_ray.data.formats.label_files import Paired
+from cl_ray.data.formats.label_files import matched
 from cl_ray.data.formats.mask_options import read_masks
 from cl_ray.data.legends import read_config
-from cl_ray.data.roles import Listed
+from cl_ray.data.roles import Listed, sort_files
 from cl_ray.data.tree import Tree
 
 _CONFIG = re.compile(r"(?:^|/)config(?:_(v[\d.]+))?\.json$")
@@ -37,14 +37,15 @@ def offers(tree: Tree) -> list[Task | None]:
 
 
 def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
-    frames, release = _files(tree, "images"), _release(tree)
+    frames, release = _files(tree, "images") or sort_files(tree)[0], _release(tree)
     if task is None or release is None:
         return unlabelled(tree, frames)
     config, masks = release
-    labels = {mask.key: mask.path for mask in masks}
-    others = {*tree.images} - {frame.path for frame in frames} - {*labels.values()}
+    paired = matched(tree, frames, masks, "masks")
+    tree.use(config)
+    others = {*tree.images} - {frame.path for frame in frames} - {mask.path for mask in masks}
     tree.leave_out(others, "masks that are not used")
-    return read_masks(tree, options, Paired(frames, labels, []), _HINT, read_config(tree, config))
+    return read_masks(tree, options, paired, _HINT, read_config(tree, config))
 
 
 MAPILLARY = Format(offers, read, Rank.PUBLISHED)

@@ -42,7 +42,13 @@ def _given_colors(
 
 def _legend(tree: Tree, options: DataOptions, masks: Sequence[str]) -> Legend | None:
     """Masks of values follow a classes.txt, or the user's own names for those values, before any other legend."""
-    plain, found = plain_legend(tree), find_legend(tree)
+    plain = plain_legend(tree)
+    try:
+        found = find_legend(tree)
+    except DataError:
+        if not (plain or options.classes) or any(map(_holds_colors, some(masks, 20))):
+            raise
+        return plain
     if found is None:
         names = None if plain or options.classes else yolo_yaml.read_class_names(tree)
         return plain or (Legend(str(tree), [LegendRow(name) for name in names]) if names else None)

@@ -1,27 +1,30 @@
 """YOLO: a text file of boxes or polygons for each image, and usually a data.yaml."""
 
 import posixpath
-from collections.abc import Iterable
+import re
+from collections.abc import Container, Iterable
 
 from cl_ray.config import DataOptions, Task
 from cl_ray.core.errors import DataError
-from cl_ray.data.classes import map_classes
+from cl_ray.data.classes import class_name, map_classes
 from cl_ray.data.filenames import split_of, stem
 from cl_ray.data.formats import folders, yolo_yaml
 from cl_ray.data.formats.base import Format, Listed, Reading, pair, unlabelled
 from cl_ray.data.formats.drawings import only_boxes, painted_classes
+from cl_ray.data.formats.kitti import is_kitti
 from cl_ray.data.formats.label_files import Paired, by_key, in_splits
 from cl_ray.data.formats.yolo_paths import labels_path
 from cl_ray.data.formats.yolo_text import Dialect, YoloMasks, YoloText, is_numbers, split_fields
 from cl_ray.data.roles import sort_files
-from cl_ray.data.text import is_name_file, read_names, some
+from cl_ray.data.text import MAX_TEXT_BYTES, is_name_file, read_lines, read_names, some
 from cl_ray.data.tree import Tree
 
 _HINT = "The labels of images/a.jpg are in labels/a.txt, or beside it. An empty file marks a background image."
+_OTHER_NAME_FILES = re.compile(r"\.(names|labels)$|(^|/)(labels|\w*_classes|names)\.txt$", re.IGNORECASE)
 _SAMPLED = 100
 
 
-def _label_key(image: str, texts: set[str]) -> str:
+def _label_key(image: str, texts: Container[str]) -> str:
     parallel = labels_path(stem(image)).casefold()
     return parallel if parallel in texts else stem(image).casefold()
 
@@ -65,13 +68,22 @@ def _unlisted(tree: Tree) -> list[tuple[str, str]]:
     return [(split_of(frame.path), frame.path) for frame in sort_files(tree)[0]]
 
 
+def _other_names(tree: Tree, options: DataOptions) -> list[str] | None:
+    """A list of classes under a less usual name, unless the user has named them."""
+    paths = [] if options.classes else [path for path in tree.paths if _OTHER_NAME_FILES.search(path)]
+    lists = {tuple(read_lines(tree.use(path), MAX_TEXT_BYTES)) for path in paths}
+    return [class_name(name) for name in lists.pop()] if len(lists) == 1 else None
+
+
 def offers(tree: Tree) -> list[Task | None]:
-    texts = set(_texts(tree))
+    texts = _texts(tree)
     described = len(yolo_yaml.find(tree))
-    is_paired = bool(texts) and any(_label_key(image, texts) in texts for image in tree.images)
-    if described and not is_paired and folders.offers(tree):  # The YAML describes masks.
+    labels = [texts[key] for image in (tree.images if texts else ()) if (key := _label_key(image, texts)) in texts]
+    if described and not labels and folders.offers(tree):  # The YAML describes masks.
         return []
-    if described or is_paired or (texts and _paired(tree, _unlisted(tree)).any):
+    if any(map(is_kitti, _first_lines(tree, labels, 10))):
+        return []
+    if described or labels or (texts and _paired(tree, _unlisted(tree)).any):
         return ["detection", None] if described == 1 else ["detection"]
     return []
 
@@ -91,7 +103,7 @@ def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
     labels = {key: tree.locate(path) for key, path in paths.items()}
     reading = pair(tree, paired.frames, labels, background=True, partial=paired.listed, hint=_HINT)
     reading.problems += paired.problems
-    own = (description and description.names) or read_names(tree)
+    own = (description and description.names) or read_names(tree) or _other_names(tree, options)
     dialect = Dialect.of(_first_lines(tree, paths.values(), _SAMPLED), bool(description and description.keypoints))
     if task == "detection":
         reading.classes = map_classes(own, options, str(tree))

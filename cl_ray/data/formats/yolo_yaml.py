@@ -3,6 +3,7 @@
 import dataclasses
 import posixpath
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from cl_ray.core.errors import ConfigError, DataError
@@ -72,6 +73,14 @@ def read(tree: Tree) -> Description | None:
         images += [("test", image) for image in finder.test_images([image for _, image in images])]
     tree = dataclasses.replace(tree, paths=list(finder.paths.values()), focus="")
     return Description(tree, names, list(dict.fromkeys(images)), keypoints, finder.problems, finder.has_lists)
+
+
+def read_splits(tree: Tree) -> dict[str, str]:
+    """The split of each image that a YAML beside masks lists. The masks can be read without it."""
+    with suppress(DataError):
+        if description := read(tree):
+            return {path: split for split, path in reversed(description.images or ())}
+    return {}
 
 
 def read_class_names(tree: Tree) -> list[str]:
