@@ -72,8 +72,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=20_000)
     largest = parser.parse_args().images
+    cases = [(task, writer) for task in WRITERS for writer in WRITERS[task]]
     with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
-        for task, writer in ((task, writer) for task in WRITERS for writer in WRITERS[task]):
+        for task, writer in cases:
             seconds = []
             for count in (largest // 10, largest):
                 with tempfile.TemporaryDirectory() as root:
@@ -86,10 +87,8 @@ def main() -> None:
                     file.truncate(2 * MAX_JSON_BYTES)
                 refused, taken = pool.apply(time_refusal, (root, task))
             growth = f"{seconds[0]:5.2f} s, {seconds[1]:5.2f} s (x{seconds[1] / seconds[0]:4.1f})"
-            print(
-                f"{writer.__name__:26} {growth}; a 2 GiB file {'refused' if refused else 'NOT refused'} in {taken:.2f} s",
-                flush=True,
-            )
+            outcome = "refused" if refused else "NOT refused"
+            print(f"{writer.__name__:26} {growth}; a 2 GiB file {outcome} in {taken:.2f} s", flush=True)
 
 
 if __name__ == "__main__":

@@ -161,7 +161,7 @@ def cvat_masks(frames, subsets):
 
 def color_masks(frames, subsets):
     table = "name,r,g,b\n" + "".join(f"{name},{r},{g},{b}\n" for name, (r, g, b) in COLORS.items())
-    labels = placed(frames, subsets, "{subset}_labels/{name}_L.png", colored)
+    labels = placed(frames, subsets, "labels/{subset}/{name}_L.png", colored)
     return placed(frames, subsets, "{subset}/{name}.png"), labels | {"class_dict.csv": table}
 
 
