@@ -62,7 +62,7 @@ def format_labelmap(colors: Mapping[str, Sequence[int]]) -> str:
 
 def parse_labelmap(lines: Sequence[str], origin: str) -> dict[str, Color]:
     colors = {}
-    with expecting(origin, "a labelmap, with lines such as road:128,64,128::"):
+    with expecting(origin, "a labelmap (name:red,green,blue:: on each line)"):
         for line in filter(lambda line: line.strip() and not line.startswith("#"), lines):
             if not (match := re.fullmatch(r"(.+?):\s*(\d+\s*,\s*\d+\s*,\s*\d+)\s*(:[^:]*:[^:]*)?", line.strip())):
                 raise ValueError(f"it has the line {line!r:.60}")
@@ -147,14 +147,14 @@ def _text(tree: Tree, path: str) -> list[LegendRow]:
         return []
     lines = [line.split(None, 3) for line in read_lines(tree.locate(path), MAX_TEXT_BYTES) if line[0] != "#"]
     with expecting(origin, "a list of colours, with lines such as 128 64 128 road"):
-        return [_row(line[3], color=line[:3]) for line in lines]
+        return [_row(line[3].split("\t")[0], color=line[:3]) for line in lines]
 
 
 def _table(tree: Tree, path: str) -> list[LegendRow]:
     """A CSV file with a name on each line, beside a value or a colour or both."""
     if len(head := tree.head(path)) > 60_000 or re.search(rb"(?i)\.(png|jpe?g)", head):  # It lists files.
         return []
-    rows = [row for row in read_table(tree.locate(path), MAX_TEXT_BYTES) if sum(map(bool, row)) > 1]  # Without titles.
+    rows = [row for row in read_table(tree.locate(path), MAX_TEXT_BYTES) if sum(map(bool, row)) > 1]
     if not rows:
         return []
     header = [name_key(cell) for cell in rows[0]]

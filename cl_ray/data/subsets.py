@@ -30,7 +30,8 @@ _ORDER = (OTHER, "trainval", "test", "train", "val")
 """A frame in several lists belongs to the last of them."""
 _LIST_WORDS = {*SPLIT_WORDS, *IMAGE_WORDS, *FILLER_WORDS, "list", "files", "filenames", "names", "ids"}
 _IMAGE_SETS = re.compile(r"(?:^|/)ImageSets/(?:([^/]+)/)?[^/]+$", re.IGNORECASE)
-_SPLIT_COLUMN = re.compile(rb'(?i)(^\W*|[,;\t]"?)(split|subset|set)"?\s*([,;\t]|$)')
+_SPLIT_TITLES = {"split", "subset", "set"}
+_SPLIT_COLUMN = re.compile(rb"(?i)\b(split|subset|set)\b")
 _NAME_COLUMN = re.compile(r"image|img|file|name|frame")
 _SIBLINGS = 50
 
@@ -82,7 +83,7 @@ def _members(tree: Tree, frames: list[Listed], image_sets: str) -> tuple[dict[st
             tree.use(path)
         if found:
             members.setdefault(subset, set()).update(found)
-        if unknown and subset != OTHER:
+        if unknown and subset != OTHER and (found or path in texts):
             detail = f"lists {len(unknown):,} that are not under {tree}, such as {unknown[0]}"
             problems.append(Problem.counted(tree.locate(path), "listed images that are missing", detail, len(unknown)))
     return members, problems
@@ -91,25 +92,32 @@ def _members(tree: Tree, frames: list[Listed], image_sets: str) -> tuple[dict[st
 def _tables(tree: Tree) -> Iterator[tuple[str, str, list[str]]]:
     """Each subset's names from val.csv, a CSV file with a column for the split, or JSON such as {"val": [...]}."""
     for path in some(tree.ending(".csv"), _SIBLINGS):
-        subset = _subset(path)
-        if not (subset or _SPLIT_COLUMN.search(tree.head(path).partition(b"\n")[0])):
-            continue
-        header, *rows = read_table(tree.locate(path)) or [[]]
-        titles = [title.lower() for title in header]
-        name = next((at for at, cell in enumerate(rows[0] if rows else ()) if is_image(cell)), None)
-        name = next((at for at, title in enumerate(titles) if _NAME_COLUMN.search(title)), 0) if name is None else name
-        split = next((at for at, title in enumerate(titles) if title in ("split", "subset", "set")), None)
-        groups = defaultdict(list)
-        for row in [header, *rows] if any(map(is_image, header)) else rows:
-            if len(row) > max(name, split or 0):
-                groups[subset if split is None else split_in_words(row[split])].append(row[name])
-        yield from ((path, key or OTHER, names) for key, names in groups.items())
+        if _subset(path) or _SPLIT_COLUMN.search(tree.head(path)[:2000]):
+            groups = _groups(read_table(tree.locate(path)), _subset(path))
+            yield from ((path, subset, names) for subset, names in groups.items())
     for path in marked_files(tree, ".json", rb'(?i)"(train|val|test)\w*"\s*:\s*\[\s*"'):
         with suppress(DataError):  # Any JSON file may have such a key.
             content = parse_json(files.read_bytes(tree.locate(path), MAX_TEXT_BYTES), path)
             for key, names in content.items() if isinstance(content, dict) else ():
                 if (subset := _subset(key)) and isinstance(names, list):
                     yield path, subset, [str(name) for name in names]
+
+
+def _groups(table: list[list[str]], subset: str | None) -> dict[str, list[str]]:
+    """The names in each subset of a table. Without a column for the split, all are in `subset`."""
+    titled = [at for at, row in enumerate(table[:10]) if _SPLIT_TITLES.intersection(map(str.lower, row))]
+    if not table or not (titled or subset):
+        return {}
+    header, *rows = table[titled[0] if titled else 0 :]
+    titles = [title.lower() for title in header]
+    split = next((at for at, title in enumerate(titles) if title in _SPLIT_TITLES), None)
+    by_content = [at for at, cell in enumerate(table[-1]) if is_image(cell)]
+    name = [*by_content, *(at for at, title in enumerate(titles) if _NAME_COLUMN.search(title)), 0][0]
+    groups = defaultdict(list)
+    for row in table if any(map(is_image, header)) else rows:
+        if len(row) > max(name, split or 0):
+            groups[(subset if split is None else split_in_words(row[split])) or OTHER].append(row[name])
+    return groups
 
 
 def _readings(line: str) -> Iterator[str]:

@@ -38,12 +38,15 @@ def read_lines(location: str, limit: int = MAX_FILE_BYTES) -> list[str]:
 
 
 def read_table(location: str, limit: int = MAX_FILE_BYTES) -> list[list[str]]:
-    """The rows of a CSV file with commas, semicolons or tabs, without the empty ones."""
+    """The rows of a CSV file with commas, semicolons or tabs, without empty ones or a title above them."""
     lines = read_lines(location, limit)
     delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in lines[:100]))
     csv.field_size_limit(MAX_FILE_BYTES)  # In Label Studio's, a cell holds whole masks.
     rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)]
-    return [row for row in rows if any(row)]
+    rows = [row for row in rows if any(row)]
+    width = Counter(sum(map(bool, row)) for row in rows).most_common(1)
+    start = next((at for at, row in enumerate(rows) if sum(map(bool, row)) >= width[0][0]), 0)
+    return rows[start:]
 
 
 def read_names(tree: Tree) -> list[str] | None:

@@ -248,6 +248,7 @@ def test_palettes_may_differ_only_in_looks(tmp_path):
         },
         {"val.txt": "C:\\old\\f2.png", "test.txt": "f3.jpg"},
         {"metadata.csv": "image_id;Split\nf0;train\nf1;extra\nf2;Validation\nf3;test"},
+        {"frames.csv": "sep=,\rDrive 7\rfile, set\rf0.png, train\rf1.png, train\rf2.png, val\rf3.png, test"},
         {"train.csv": "file\nf0.png\nf1.png", "val.csv": "f2.png", "test.csv": "id,path\n1,f3.png"},
         {"splits.json": {"train": ["f0", "f1"], "val": ["f2"], "test": ["f3"]}},
     ],
@@ -275,6 +276,17 @@ def test_a_test_split_without_labels_is_left_out(tmp_path, writer):
     labels.get("annotations/instances_Test.json", {}).pop("annotations", None)
     report = check_dataset(opened(write(tmp_path, images | labels)))
     assert (report.errors, report.images, sum(report.left_out.values())) == ([], {"train": 4}, 1)
+
+
+def test_an_empty_file_among_cocos_is_an_error(tmp_path):
+    images, labels = exports.coco(FRAMES, {"train": "train"})
+    with pytest.raises(DataError, match=r"instances_val\.json is not valid JSON"):
+        opened(write(tmp_path, images | labels | {"annotations/instances_val.json": b""}))
+
+
+def test_an_accent_in_two_encodings_is_one_class(tmp_path):
+    shapes = [{"label": label, "points": exports.outline(0, 0, 9, 9)} for label in ("ve\u0301lo", "v\u00e9lo")]
+    assert first(tmp_path, labelme(*shapes), "detection").labels.tolist() == [0, 0]
 
 
 def test_a_whole_beside_its_parts_is_not_read_twice(tmp_path):

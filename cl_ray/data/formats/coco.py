@@ -21,12 +21,15 @@ _MARKS = (
     rb'"(file_name|category_id|supercategory|synset)"|"images"\s*:\s*\[\s*\]',
 )
 _OTHER_TASKS = re.compile(r"(^|/)(captions|person_keypoints|stuff|panoptic|image_info)_[^/]*$")
+_USUAL_NAMES = re.compile(r"(^|/)(instances_[^/]*|_annotations\.coco)\.json$")
 _SKIPPED = "annotations without a box or a region"
 
 
 @once_per_tree
 def _documents(tree: Tree) -> list[str]:
     found = [path for path in marked_files(tree, ".json", *_MARKS) if _is_dataset(tree, path)]
+    if found:  # One of its files that is empty or damaged must be reported, not passed over.
+        found = sorted({*found, *filter(_USUAL_NAMES.search, tree.documents(".json"))})
     tags = {path.replace("instances_", "labels_") for path in found if "instances_" in path}  # CVAT writes both.
     return [path for path in found if tree.focus or not (_OTHER_TASKS.search(path) or path in tags)]
 

@@ -12,7 +12,7 @@ from cl_ray.core.errors import DataError, redact
 from cl_ray.data.boxes import pack, unpack
 from cl_ray.data.classes import BACKGROUND, ClassMap, background_of, map_classes, map_mask_classes
 from cl_ray.data.dataset import Problem
-from cl_ray.data.filenames import split_in_name, split_in_words, split_of
+from cl_ray.data.filenames import canonical, split_in_name, split_in_words, split_of
 from cl_ray.data.finding import ImageFinder
 from cl_ray.data.formats.base import Listed, Reading, pair
 from cl_ray.data.masks import IGNORE, indices
@@ -146,10 +146,14 @@ def read_drawn(
     """`names` are the classes that the files declare. Any others follow in alphabetical order. See `pair` too."""
     used = {shape.label for drawing in drawn.drawings.values() for shape in drawing.shapes}
     names = [name for name in dict.fromkeys([*names, *sorted(used)]) if name != UNLABELLED]
+    # macOS and Windows encode one accent in two ways.
+    spelling = {name: canonical(name) if canonical(name) in names else name for name in names}
+    names = list(dict.fromkeys(spelling.values()))
     labels: dict[str, bytes] = {}
     problems = list(drawn.problems)
     images = {frame.key: tree.locate(frame.path) for frame in drawn.frames}
-    index = {name: position for position, name in enumerate(names)}
+    positions = {name: position for position, name in enumerate(names)}
+    index = {label: positions[name] for label, name in spelling.items()}
     for key, drawing in drawn.drawings.items():
         where = drawn.files.get(key) or images.get(key, key)
         with expecting(f"The drawing on {redact(where)}", "boxes"):
@@ -161,7 +165,9 @@ def read_drawn(
     reading.problems += problems
     if task == "segmentation":
         reading.classes, values, unpainted = painted_classes(tree, options, names)
-        reading.masks = PaintedMasks(dict(zip(names, values, strict=True)) | {UNLABELLED: IGNORE}, unpainted)
+        reading.masks = PaintedMasks(
+            {label: values[at] for label, at in index.items()} | {UNLABELLED: IGNORE}, unpainted
+        )
     else:
         reading.classes, reading.boxes = map_classes(names, options, str(tree)), unpack
     return reading

@@ -117,10 +117,11 @@ def _entries(tree: Tree, path: str) -> list[Entry]:
 def _brush_entries(tree: Tree, paths: list[str]) -> Iterator[Entry]:
     """A brush export's files name only the task. The CSV export, or names such as task-1.jpg, give its image."""
     images = {name[5:]: path for path in tree.images if (name := posixpath.basename(stem(path))).startswith("task-")}
-    for table in marked_files(tree, ".csv", rb"annotation_id"):
+    for table in marked_files(tree, ".csv", rb"(?i)annotation.id"):
         with expecting(tree.name(table), "Label Studio CSV"):
             header, *rows = read_table(tree.use(table))
-            images |= {row[header.index("id")]: _image_name(dict(zip(header, row, strict=False))) for row in rows}
+            records = [dict(zip(map(str.lower, header), row, strict=False)) for row in rows]
+            images |= {record["id"].removesuffix(".0"): _image_name(record) for record in records}
     tasks: dict[str, dict[int, list[tuple[str, str]]]] = defaultdict(lambda: defaultdict(list))
     for path in paths:
         if match := BRUSH_FILE.search(path):
