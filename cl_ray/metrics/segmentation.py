@@ -8,6 +8,9 @@ import numpy as np
 from cl_ray.core.names import index_of
 from cl_ray.data import IGNORE
 
+ANYTHING_ELSE = "(anything else)"
+"""The rest of a frame in which one class is labelled. It has no score. In brackets, which no class's name can have."""
+
 
 class MaskMetric:
     """IoU over all the pixels of a split. The mean is over the classes present in the truth."""
@@ -28,5 +31,6 @@ class MaskMetric:
     def result(self) -> dict[str, Any]:
         hits, present = self.confusion.diagonal(), self.confusion.sum(1)
         union = present + self.confusion.sum(0)[:-1] - hits
-        iou = {name: 100 * float(hits[i] / union[i]) for i, name in enumerate(self.classes) if present[i]}
+        scored = (i for i, name in enumerate(self.classes) if present[i] and name != ANYTHING_ELSE)
+        iou = {self.classes[i]: 100 * float(hits[i] / union[i]) for i in scored}
         return {"miou": float(np.mean(list(iou.values()))) if iou else 0.0, "iou": iou}

@@ -1,8 +1,11 @@
 """Scores that were once wrong, and comparisons."""
 
 import shutil
+from contextlib import nullcontext
 
+import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import sync_playwright
 from typer.testing import CliRunner
 
@@ -10,6 +13,7 @@ import cl_ray
 from cl_ray.cli import app
 from cl_ray.core.errors import ClRayError
 from cl_ray.data.scenes import CLASSES, write_scenes
+from cl_ray.engine.jobs import InProcess
 from cl_ray.metrics.segmentation import MaskMetric
 from cl_ray.tasks.evaluate.datasets import choose_test_sets
 from tests.stores import QUICK, learn_here
@@ -166,3 +170,34 @@ def test_the_comparison_is_printed_and_fits_a_phone(staged, tmp_path):
         assert page.evaluate(
             "[document.body, ...document.querySelectorAll('.scroll')].every(e => e.scrollWidth <= 390)"
         )
+
+
+def test_a_domain_from_a_labelling_tools_export(store, scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr("cl_ray.distributed.learning.RayRunner", lambda *_: nullcontext(InProcess()))
+    cl_ray.sample(scenes / "fog/images/train", out=tmp_path / "fog", store=store, prelabel="cvat", most=3)
+    shutil.unpack_archive(tmp_path / "fog/cvat.zip", export := tmp_path / "export")
+    for path in export.glob("SegmentationClass/*"):
+        unpainted = np.array(Image.open(path))
+        unpainted[:20] = 0
+        Image.fromarray(unpainted).save(path)
+    assert cl_ray.evaluate(store, {"unpainted": export})["miou"] == pytest.approx(100, abs=0.5)
+    cl_ray.add_domain(store, "fog", export, "train.steps=2", "train.batch_size=2", force=True)
+    assert cl_ray.evaluate(store, {"fog": scenes / "fog"})["domains"]["fog"]["frames"] == 6
+
+
+def test_a_class_added_to_masks_is_scored_alone(scenes, tmp_path):
+    cars = write_scenes(tmp_path / "cars", "day", train=4, val=4, seed=3)
+    for path in cars.glob("masks/*/*"):
+        Image.fromarray(np.uint8(np.array(Image.open(path)) == CLASSES.index("car"))).save(path)
+    config = {"store": tmp_path / "store", "train": {"steps": 3}}
+    day = {"data": scenes / "day", "classes": CLASSES, "keep": [name for name in CLASSES if name != "car"]}
+    learn_here({**config, "expert": {"encoder": "test_vit", "pretrained": False}, "domains": {"day": day}})
+    learn_here({**config, "new_classes": {"car": {"data": cars, "classes": ["background", "object"]}}}, stage=True)
+
+    result = cl_ray.evaluate(config["store"], {"car": cars}, report=tmp_path / "page.html")
+    answers = cl_ray.load(config["store"], staged="car").predict(sorted(cars.glob("images/val/*")))
+    found = np.stack([answer.mask == answer.classes.index("car") for answer in answers])
+    truth = np.stack([np.array(Image.open(path), bool) for path in sorted(cars.glob("masks/val/*"))])
+    iou = pytest.approx(100 * (found & truth).sum() / (found | truth).sum(), abs=0.1)
+    assert result["classes"]["car"]["iou"] == {"car": iou} and found.any()
+    assert (result["changes"]["car"]["before"], result["changes"]["car"]["after"]) == (0, iou)

@@ -10,13 +10,16 @@ from typing import Any
 
 from cl_ray.config import DataOptions, DataSpec, merge, parse_overrides, validate
 from cl_ray.core.errors import ConfigError, DataError, redact
+from cl_ray.core.names import index_of
 from cl_ray.data import Sample, open_dataset
+from cl_ray.data.classes import background_of
 from cl_ray.data.examples import Split
 from cl_ray.inference.model import Model
 from cl_ray.io import files
 from cl_ray.learning.datasets import Checked, checked
 from cl_ray.learning.requests import inherited_data_options
 from cl_ray.learning.steps import is_gone
+from cl_ray.metrics.segmentation import ANYTHING_ELSE
 from cl_ray.store import Version
 
 Location = str | os.PathLike[str]
@@ -50,7 +53,7 @@ def named(data: Mapping[str, Location] | Iterable[Location] | Location) -> dict[
         if name in locations:
             raise DataError(f"Two datasets go by {name}. Name them apart, as NAME=DATA.")
         locations[name] = files.locate(location)
-        if name in DataOptions.model_fields and not files.exists(locations[name]):
+        if name in (*DataOptions.model_fields, "labels") and not files.exists(locations[name]):
             raise ConfigError(f"{item} is read as NAME=DATA. For the option, write --set {item}.")
     return locations
 
@@ -103,7 +106,14 @@ def _read(
             names_the_same = "classes" not in recorded and data.dataset.classes == version.networks[0].classes
             if names_the_same or data.report.fingerprint == version.inputs.get("data"):
                 return data
-    return check(validate(DataSpec, merge(_applicable(recorded, given), given)))
+    try:
+        return check(validate(DataSpec, merge(_applicable(recorded, given), given)))
+    except DataError as error:
+        # A domain that was learned from a labelling tool's export is often scored on data like the store's other.
+        with suppress(DataError):
+            usual = {key: value for key, value in defaults.items() if key in DataOptions.model_fields}
+            return check(validate(DataSpec, merge(_applicable(usual, given), given)))
+        raise error
 
 
 def _applicable(recorded: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
@@ -166,12 +176,37 @@ def _test_set(name: str, data: Checked, history: TrainingHistory) -> tuple[Split
         if history.unseen(data, samples) == dataset.train:
             copies = 0  # Their originals are scored.
     if not (unseen := history.unseen(data, samples)):
-        raise NothingToScore(f"The store trained on every frame of {redact(dataset.location)}. Give other frames.")
+        raise NothingToScore(
+            f"The store trained on every frame of {redact(dataset.location)}. Give other frames as {name}=DATA."
+        )
 
     split = Split.of(dataset, unseen)
-    if as_class and len(labels := as_class.networks[0].classes) == 1 == len(dataset.classes):
-        split = replace(split, classes=labels, aliases={dataset.classes[0]: labels[0]})
+    known = [label for version in history.versions for label in version.networks[0].classes]
+    split = _of_added_class(split, as_class) if as_class else _without_unpainted(split, known)
     return split, {"trained_on": len(samples) - len(unseen), "copies": copies}
+
+
+def _of_added_class(split: Split, version: Version) -> Split:
+    """Data that labels one class goes by the store's name for it. In masks, all else counts against it."""
+    labels, theirs = version.networks[0].classes, split.classes
+    if not split.has_masks:
+        is_single = len(labels) == len(theirs) == 1
+        return replace(split, classes=labels, aliases={theirs[0]: labels[0]}) if is_single else split
+    if (index := index_of(labels[0], theirs)) is None:
+        if len(theirs) != 2:
+            raise NothingToScore(
+                f"Its masks label {', '.join(theirs)}. Choose one: --set rename={{THEIRS: {labels[0]}}}."
+            )
+        index = 0 if theirs[1] == background_of(theirs) else 1
+    aliases = dict.fromkeys(theirs, ANYTHING_ELSE) | {theirs[index]: labels[0]}
+    return replace(split, classes=(ANYTHING_ELSE, labels[0]), aliases=aliases)
+
+
+def _without_unpainted(split: Split, known: Sequence[str]) -> Split:
+    """Labelling tools call the pixels that nobody painted `background`, which is no class unless the store has it."""
+    if not split.has_masks or background_of(known):
+        return split
+    return replace(split, classes=tuple(label for label in split.classes if label != background_of(split.classes)))
 
 
 def _of_the_training_split(name: str, data: Checked, history: TrainingHistory) -> list[Sample]:

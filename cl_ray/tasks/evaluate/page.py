@@ -41,6 +41,11 @@ def write_evaluation(
     metric = METRICS[HEADLINE[result["task"]]]
     by_class = [(label, name, v) for name, scores in judged.items() for label, v in per_class(scores.result).items()]
     tables = tabulate(report) | {"classes": table("By class", f"{metric[1:]}, as routed.", by_class, {})}
+    report["methods"] = {row["method"]: METHODS[row["method"]] for row in report["scores"]}
+    if "unseen" in tables:
+        tables["unseen"] |= {"title": "Other data", "note": f"{metric} on data that is not named after a domain."}
+    if not any(version.router_part for scores in judged.values() for version in scores.model.domains.values()):
+        del tables["routing default"]
     alarms = [
         (label, f"{name}, of {len(scores.split):,}", counts["frames"])
         for name, scores in judged.items()
@@ -62,7 +67,7 @@ def write_evaluation(
 def _rows(name: str, scores: Scores) -> list[dict[str, Any]]:
     role = "domain" if scores.domain else "class" if name in scores.model.new_classes else "unseen"
     common = {"seed": 0, "after": "", "final": True, "data": name, "role": role, "expert": None, "mapped": False}
-    counts = box_counts(scores.frame_scores) if role == "class" else {}
+    counts = box_counts(scores.frame_scores) if role == "class" and not scores.split.has_masks else {}
     given = {key.removesuffix("_given"): value for key, value in scores.result.items() if key.endswith("_given")}
     rows = {"default": scores.result | counts, "given": given}
     return [{"method": method, **common, **row} for method, row in rows.items() if row]
