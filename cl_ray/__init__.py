@@ -8,6 +8,7 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cl_ray.distributed.discover import discover as discover
     from cl_ray.distributed.experiments import compare as compare
     from cl_ray.distributed.experiments import tune as tune
     from cl_ray.distributed.learning import add_class as add_class
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from cl_ray.serving.command import serve as serve
     from cl_ray.tasks.evaluate.command import evaluate as evaluate
     from cl_ray.tasks.export import export as export
-    from cl_ray.tasks.sample import sample as sample
+    from cl_ray.tasks.footage.sample import sample as sample
 
     load = Model
 
@@ -37,7 +38,8 @@ _PUBLIC = {
     "evaluate": "tasks.evaluate.command:evaluate",
     "compare": "distributed.experiments:compare",
     "predict": "distributed.predict:predict",
-    "sample": "tasks.sample:sample",
+    "sample": "tasks.footage.sample:sample",
+    "discover": "distributed.discover:discover",
     "serve": "serving.command:serve",
     "export": "tasks.export:export",
     "describe": "store.listing:describe",

@@ -16,4 +16,4 @@ arguments = parser.parse_args()
 summary = cl_ray.predict(arguments.store, arguments.source, out=arguments.out)
 print(f"{summary.frames} frames and {summary.errors} failed files: {summary.table}")
 if summary.unknown > summary.frames / 10:
-    print(f"{summary.unknown} frames are unlike every domain. `cl-ray sample --unknown` picks some to label.")
+    print(f"{summary.unknown} frames are unlike every domain. `cl-ray discover` sorts them into conditions.")

@@ -5,7 +5,21 @@ from typing import Annotated
 
 import typer
 
-from cl_ray.cli import check, compare, demo, evaluate, export, learn, predict, sample, serve, store, submit, tune
+from cl_ray.cli import (
+    check,
+    compare,
+    demo,
+    discover,
+    evaluate,
+    export,
+    learn,
+    predict,
+    sample,
+    serve,
+    store,
+    submit,
+    tune,
+)
 from cl_ray.cli.console import err
 from cl_ray.core.errors import ClRayError, redact
 
@@ -18,6 +32,7 @@ COMMANDS = (
     evaluate.evaluate,
     compare.compare,
     predict.predict,
+    discover.discover,
     sample.sample,
     serve.serve,
     submit.submit,

@@ -13,11 +13,12 @@ from PIL import Image
 from cl_ray.core.errors import redact
 from cl_ray.core.resizing import fit_size, resize
 from cl_ray.core.results import Answer
-from cl_ray.data import draw_boxes, draw_mask, palette
+from cl_ray.data import ImageSource, draw_boxes, draw_mask, palette, read_image
 from cl_ray.data.examples import Split
 from cl_ray.metrics.frames import score_frame
 
 LONG_SIDE = 560
+THUMBNAIL_SIDE = 360
 
 
 def choose_frames(quality: Sequence[float]) -> dict[int, str]:
@@ -50,6 +51,11 @@ def sample(split: Split, index: int, why: str, pictures: Mapping[str, dict[str, 
     return {"why": why, "file": name, "frame": plain, "truth": drawn, "pictures": pictures, "legend": legend}
 
 
+def thumbnail(source: ImageSource) -> str:
+    frame = read_image(source)
+    return _data_uri(resize(frame, fit_size(frame.shape[1::-1], THUMBNAIL_SIDE)))
+
+
 def _draw(frame: np.ndarray, names: Sequence[str], mask: np.ndarray | None = None, boxes: Any = ()) -> str:
     """`names` are the mask's classes, or the boxes' labels."""
     size = fit_size(frame.shape[1::-1], LONG_SIDE)
@@ -58,9 +64,9 @@ def _draw(frame: np.ndarray, names: Sequence[str], mask: np.ndarray | None = Non
         image = draw_boxes(image, np.asarray(boxes, float) * size[0] / frame.shape[1], names)
     else:
         image = draw_mask(image, cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT), names, 0.7)
-    return data_uri(image)
+    return _data_uri(image)
 
 
-def data_uri(image: np.ndarray) -> str:
+def _data_uri(image: np.ndarray) -> str:
     Image.fromarray(image).save(buffer := io.BytesIO(), "JPEG", quality=80)
     return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

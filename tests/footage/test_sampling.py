@@ -68,3 +68,14 @@ def test_one_frame_is_counted_in_the_singular(photos, out):
 def test_a_urls_query_stays_out_of_the_name(camera, photos, out):
     found = cl_ray.sample(f"{camera.url}/photos/day9.png?key=hunter2", out=out)
     assert found.frames == [str(out / "day9.png")]
+
+
+def test_a_store_chooses_a_frame_of_each_kind(segmentation_store, tmp_path, out):
+    drive = ["day"] * 14 + ["fog"] * 2 + ["day"] * 6 + ["night"] * 2
+    video = write_video(tmp_path / "drive.mp4", [scene(name, seed) for seed, name in enumerate(drive)])
+    chosen = numbers(cl_ray.sample(video, out=out, store=segmentation_store, most=3).frames)
+    assert sorted(drive[number] for number in chosen) == ["day", "fog", "night"]
+    assert (out / "manifest.csv").read_text().splitlines() == [
+        "file,source,frame,time",
+        *(f"drive/drive-{number:06d}.jpg,{video},{number},{number / 10}" for number in chosen),
+    ]

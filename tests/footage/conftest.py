@@ -1,0 +1,1 @@
+from tests.prediction.conftest import camera, out, photos  # noqa: F401
