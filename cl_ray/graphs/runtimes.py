@@ -166,10 +166,10 @@ def choose_runtime(
     hardware: Hardware, backend: Backend = "auto", threads: int | None = None, streams: int = 1
 ) -> Runtime | None:
     """None stands for torch. `threads` are for each frame, and `streams` is how many frames may run at once."""
-    name = os.environ.get("CL_RAY_BACKEND") or "auto" if backend == "auto" else backend
+    name = (os.environ.get("CL_RAY_BACKEND") or "auto") if backend == "auto" else backend
     if name not in get_args(Backend):
         raise ConfigError(f"{name!r} is no back end. {choices(name, get_args(Backend))}")
-    if name == "torch" or (name == "auto" and not hardware.is_cpu):
+    if name == "torch" or (backend == "auto" and not hardware.is_cpu):
         return None
     if not hardware.is_cpu:
         raise ConfigError(f"The {name} back end runs on a CPU, not on {hardware.name}. Leave the back end at auto.")

@@ -29,7 +29,7 @@ class Model:
     Args:
         store: The store's folder or URI. `STORE@REVISION` reads it as it was.
         precision: "auto" is bf16 where the hardware has it, and "fp32" turns that off.
-        device: Such as "cpu" or "cuda:1". Default: a GPU if there is one.
+        device: Such as "cpu" or "cuda:1". Default: a GPU if there is one, unless `backend` runs only on a CPU.
         staged: A domain or class whose staged version answers, as it would after `promote`.
         backend: "auto" is compiled graphs on a CPU, and torch on a GPU. Or "torch", "openvino", "onnxruntime" or
             "onnxruntime-int8".
@@ -52,6 +52,8 @@ class Model:
         if precision not in ("auto", "fp32"):
             raise ClRayError(f"precision is auto or fp32, not {precision!r}.")
         self.store = Store(store)
+        if device is None and backend not in ("auto", "torch"):
+            device = "cpu"
         self.hardware = Hardware(device, precision) if device else Hardware.detect(precision)
         self.runtime = choose_runtime(self.hardware, backend)
         self.manifest = self.store.manifest()

@@ -132,6 +132,7 @@ def test_a_datasets_masks_are_not_overwritten(segmentation_store, scenes, tmp_pa
         ("photos", {"classes": ["car"]}, "this is a segmentation store"),
         ("photos", {"staged": "day"}, "no staged version of day"),
         ("photos", {"backend": "tensorrt"}, "backend"),
+        ("photos", {"backend": "onnxruntime-int8", "precision": "fp32"}, "does not run in fp32"),
         ("photos", {"track": True}, "--track needs boxes"),
         ("photos", {"confidence": 2}, "confidence: should be less"),
         ("photos", {"picture": True}, "Did you mean pictures"),

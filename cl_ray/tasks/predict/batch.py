@@ -10,8 +10,10 @@ from rich import progress as bars
 from rich.console import Console
 
 from cl_ray.core.errors import ClRayError, DataError, choices
+from cl_ray.core.hardware import Hardware
 from cl_ray.data.frames import is_stream, is_video
 from cl_ray.data.video import list_footage
+from cl_ray.graphs.runtimes import choose_runtime
 from cl_ray.inference.filtering import ClassFilter, labels_of
 from cl_ray.io import files
 from cl_ray.io.writing import discard, replacing, save
@@ -74,6 +76,8 @@ class Run:
         self.classes = labels_of(domains.values(), opened.live(manifest, "class").values())
         if options.classes is not None:
             ClassFilter.of(options.classes, self.classes, manifest.task)
+        if options.backend != "auto":
+            choose_runtime(Hardware("cpu", options.precision), options.backend)
         outputs.require_free()
         self.source = files.locate(source)
         footage = list_footage(source)
