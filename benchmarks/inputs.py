@@ -5,7 +5,6 @@ from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 import cl_ray
 from benchmarks.options import CONFIG, IMAGE_SIZE, MOST_DOMAINS, WHOLE
@@ -26,6 +25,8 @@ PART_FRAMES = 5
 
 
 def machine() -> str:
+    import torch
+
     hardware = Hardware.detect()
     name = torch.cuda.get_device_name() if not hardware.is_cpu else f"{platform.machine()} CPU"
     backend = f"{runtime.name} in {runtime.precision}" if (runtime := choose_runtime(hardware)) else "torch"
@@ -57,6 +58,13 @@ def _dusk_store(options: Namespace, name: str, *overrides: str) -> Path:
         config = load_config(CONFIG, overrides, {"store": store, "data_root": options.camvid})
         config = config.model_copy(update={"domains": {"dusk": config.domains["dusk"]}})
         learn(make_plan(config), InProcess(), LearnOptions())
+    return store
+
+
+def compiled(store: Path, domain: str | None = None, backend: str = "auto") -> Path:
+    """Fills the cache, so that the process that is measured is not charged for the memory that compiling takes."""
+    model = cl_ray.load(store, backend=backend)
+    model.expert(domain or next(iter(model.domains)))
     return store
 
 
@@ -99,6 +107,8 @@ def crowded_store(options: Namespace) -> Path:
 
 def startup_files(options: Namespace) -> tuple[Path, Path, Path]:
     """The CamVid store, the crowded one, and weights for the plain script, whose time does not depend on them."""
+    import torch
+
     from benchmarks import plain
 
     torch.save(plain.expert().state_dict(), weights := options.work / "expert.pt")

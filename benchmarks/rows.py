@@ -4,7 +4,7 @@ import json
 import shutil
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -49,7 +49,7 @@ def route(options: Namespace) -> list[Line]:
 def segment(options: Namespace) -> Iterator[Line]:
     """The default expert, against the same model on plain PyTorch."""
     store = isolated("inputs:camvid_store", options)
-    product = isolated("segmenting:product", options, store)
+    product = _segmenting(options, store)
     for precision in ("fp32", "bf16"):
         if plain := isolated("segmenting:plain", options, store, precision):
             yield from paired(f"route and segment {{}}; plain in {precision}", plain, product)
@@ -60,9 +60,7 @@ def backends(options: Namespace) -> Iterator[Line]:
     store, usual = isolated("inputs:camvid_store", options), ["480x360"]
     on_torch = isolated("segmenting:product", options, store, "torch", usual)
     for backend in ("openvino", "onnxruntime", "onnxruntime-int8"):
-        yield from paired(
-            f"{{}} on {backend}", on_torch, isolated("segmenting:product", options, store, backend, usual)
-        )
+        yield from paired(f"{{}} on {backend}", on_torch, _segmenting(options, store, backend, usual))
     exported = isolated("segmenting:exported", options, isolated("inputs:export_of", options))
     yield from paired("{} on the export's runner", on_torch, exported)
 
@@ -70,12 +68,17 @@ def backends(options: Namespace) -> Iterator[Line]:
 def small(options: Namespace) -> list[Line]:
     """The default expert at 336 pixels, against DeepLabV3+ with ResNet-18 on torch, which is how cl-ray 0.1 ran."""
     whole = isolated("segmenting:product", options, isolated("inputs:whole_store", options), "torch")
-    product = isolated("segmenting:product", options, isolated("inputs:small_store", options))
+    product = _segmenting(options, isolated("inputs:small_store", options))
     return paired("max_size=336 on {}; plain is DeepLabV3+", whole, product)
 
 
+def _segmenting(options: Namespace, store: Path, backend: str = "auto", sizes: Sequence[str] = ()) -> dict[str, Side]:
+    return isolated("segmenting:product", options, isolated("inputs:compiled", store, "dusk", backend), backend, sizes)
+
+
 def specialist(options: Namespace) -> Iterator[Line]:
-    product = isolated("yolo_peers:product", options, isolated("inputs:class_store", options))
+    store = isolated("inputs:compiled", isolated("inputs:class_store", options))
+    product = isolated("yolo_peers:product", options, store)
     for peer, weights in (("predict", options.base), ("OpenVINO", isolated("yolo_peers:openvino_export", options))):
         plain = isolated("yolo_peers:plain", options, weights)
         yield from paired(f"base and specialist, {{}}; the base alone in Ultralytics' {peer}", plain, product)

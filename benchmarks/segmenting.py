@@ -51,8 +51,9 @@ def plain(options: Namespace, store: Path, precision: str) -> dict[str, Side]:
     import timm
     import torch
     from torch.nn.functional import interpolate
+    from torchvision.transforms import Normalize
 
-    from benchmarks.plain import DEVICE, STANDARDISE
+    from benchmarks.plain import DEVICE
     from cl_ray.core.hardware import Hardware
     from cl_ray.core.resizing import fit_stride
     from cl_ray.models.shared.decoder import SegmentationHead
@@ -66,6 +67,7 @@ def plain(options: Namespace, store: Path, precision: str) -> dict[str, Side]:
     backbone = timm.create_model(encoder.removeprefix("tu-"), num_classes=0, dynamic_img_size=True)
     backbone.load_state_dict(opened.objects.get_tensors(network.root.weights))
     backbone.to(DEVICE, dtype).eval()
+    standardise = Normalize(**network.root.preprocessing)
     head = SegmentationHead.load(network, opened.objects).to(DEVICE)
 
     @torch.inference_mode()
@@ -75,7 +77,7 @@ def plain(options: Namespace, store: Path, precision: str) -> dict[str, Side]:
             torch.tensor(frame, device=DEVICE).permute(2, 0, 1)[None].float(), size[::-1], mode="bilinear"
         )
         maps = backbone.forward_intermediates(
-            STANDARDISE(image / 255).to(dtype), blocks, norm=True, intermediates_only=True
+            standardise(image / 255).to(dtype), blocks, norm=True, intermediates_only=True
         )
         logits = head(image, torch.cat(maps, 1).permute(0, 2, 3, 1).float())
         return interpolate(logits, frame.shape[:2], mode="bilinear").argmax(1)[0].byte().cpu().numpy()
