@@ -68,8 +68,8 @@ def draw_boxes(
 ) -> np.ndarray:
     """`labels` choose the colours, and are the captions unless others are given.
 
-    No caption covers another. Earlier boxes choose their places first; in a crowd, a later one gets its label alone,
-    or no caption. Text is at least 12 pixels high, so draw after scaling a picture down.
+    No caption covers another, or most of a box. Earlier boxes choose their places first; in a crowd, a later one gets
+    its label alone, or no caption. Text is at least 12 pixels high, so draw after scaling a picture down.
     """
     picture = Image.fromarray(image)
     pen = ImageDraw.Draw(picture)
@@ -82,7 +82,7 @@ def draw_boxes(
     for box, label, caption in zip(boxes, labels, captions or labels, strict=True):
         for text in dict.fromkeys((caption, label)) if caption else ():
             size = round(font.getlength(text)) + 2 * line + 2, sum(font.getmetrics()) + 1
-            if place := _free_place(box, size, picture.size, taken):
+            if place := _free_place(box, size, picture.size, taken, boxes):
                 left, top, right, bottom = place
                 is_light = np.dot(_color(label), (0.3, 0.6, 0.1)) > 125
                 pen.rectangle((left, top, right - 1, bottom - 1), fill=_color(label))
@@ -113,16 +113,23 @@ def contact_sheet(rows: Sequence[Sequence[tuple[np.ndarray, str]]], width: int =
 
 
 def _free_place(
-    box: Sequence[float], size: tuple[int, int], canvas: tuple[int, int], taken: Sequence[Rectangle]
+    box: Rectangle, size: tuple[int, int], canvas: tuple[int, int], taken: list[Rectangle], boxes: list[Rectangle]
 ) -> Rectangle | None:
     """For a caption of `size`: above its box, or else below it or just inside, and within the picture."""
     (x1, y1, x2, y2), (width, height) = box, size
     for y, x in itertools.product((y1 - height, y2 + 1, y1), (x1, x2 + 1 - width)):
         left, top = max(min(x, canvas[0] - width), 0), max(min(y, canvas[1] - height), 0)
-        right, bottom = left + width, top + height
-        if not any(left < r and l < right and top < b and t < bottom for l, t, r, b in taken):  # noqa: E741
-            return left, top, right, bottom
+        place = left, top, left + width, top + height
+        if any(_common_area(place, caption) for caption in taken):
+            continue
+        # The first caption always finds a place, wherever the boxes are.
+        if not taken or not any(_common_area(place, other) > _common_area(other, other) / 2 for other in boxes):
+            return place
     return None
+
+
+def _common_area(a: Rectangle, b: Rectangle) -> float:
+    return max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
 
 
 @functools.lru_cache(4096)
