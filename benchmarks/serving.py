@@ -2,7 +2,7 @@
 
 python -m benchmarks.serving [--store STORE --image FRAME] [--seconds 60] [latency] [throughput] [overload]
 
-The store is one of segmentation, learned by cl-ray. The clients run on the server's cores, over loopback.
+The store is one of whole smp networks, learned by cl-ray. The clients run on the server's cores, over loopback.
 """
 
 import argparse
@@ -13,7 +13,7 @@ import random
 import tempfile
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 from statistics import median
 
@@ -75,7 +75,9 @@ class PlainRouter:
         return Response(png.getvalue(), media_type="image/png")
 
 
-async def post(session: aiohttp.ClientSession, url: str, image: bytes, leave: bool = False) -> Outcome:
+async def post(
+    session: aiohttp.ClientSession, url: str, image: bytes, leave: bool = False, accept: str = "image/png"
+) -> Outcome:
     """A client that leaves does so within a second, in half of the cases with half of its body sent."""
 
     async def stalled() -> AsyncIterator[bytes]:
@@ -84,7 +86,10 @@ async def post(session: aiohttp.ClientSession, url: str, image: bytes, leave: bo
 
     started, body = time.perf_counter(), stalled() if leave and random.random() < 0.5 else image
     try:
-        async with asyncio.timeout(random.random() if leave else 90), session.post(url, data=body) as response:
+        async with (
+            asyncio.timeout(random.random() if leave else 90),
+            session.post(url, data=body, headers={"Accept": accept}) as response,
+        ):
             await response.read()
             outcome = response.status if response.status != 503 or "Retry-After" in response.headers else "bare 503"
     except (TimeoutError, aiohttp.ClientError) as error:
@@ -94,7 +99,7 @@ async def post(session: aiohttp.ClientSession, url: str, image: bytes, leave: bo
 
 def client() -> aiohttp.ClientSession:
     key = {"X-API-Key": os.environ.get("CL_RAY_API_KEY", "")}
-    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=500), headers={"Accept": "image/png", **key})
+    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=500), headers=key)
 
 
 async def in_turn(url: str, image: bytes, clients: int, seconds: float) -> tuple[float, float]:
@@ -164,13 +169,15 @@ def measure(base: str, store: str, image: bytes, options: argparse.Namespace) ->
             yield from asyncio.run(flood(url, image, OVERLOAD * grown, options.seconds, leaving))
 
 
-def generated_store(folder: Path) -> str:
-    """Four barely trained domains: weights do not change the time."""
-    domains = {name: {"data": folder / name} for name in ("day", "night", "fog", "rain")}
+def generated_store(folder: Path, names: Sequence[str], **expert: str) -> str:
+    """Barely trained domains: weights do not change the time."""
+    domains = {name: {"data": folder / name} for name in names}
     for name, domain in domains.items():
         write_scenes(domain["data"], name, train=8, val=1, size=SIZE)
     train = {"steps": 1, "batch_size": 2, "image_size": 64}
-    config = load_config({"store": folder / "store", "classes": CLASSES, "train": train, "domains": domains})
+    config = load_config(
+        {"store": folder / "store", "classes": CLASSES, "expert": expert, "train": train, "domains": domains}
+    )
     learn(make_plan(config), InProcess(), LearnOptions())
     return config.store
 
@@ -188,7 +195,8 @@ def main() -> None:
     Image.fromarray(generate_scene("day", 0, SIZE).image).save(jpeg := io.BytesIO(), "JPEG", quality=90)
     image = options.image.read_bytes() if options.image else jpeg.getvalue()
     with tempfile.TemporaryDirectory(prefix="cl-ray-serving-") as folder:
-        store, started = options.store or generated_store(Path(folder)), time.perf_counter()
+        store = options.store or generated_store(Path(folder), ("day", "night", "fog", "rain"), arch="deeplabv3plus")
+        started = time.perf_counter()
         with running(store, ServeSettings(port=0)) as (url, _):
             rows = [("start", f"{time.perf_counter() - started:.0f} s"), *measure(url, store, image, options)]
     print_table(("serving", f"{CORES} cores"), rows)

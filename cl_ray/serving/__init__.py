@@ -1,4 +1,4 @@
-"""Ray Serve: routers in front of one application for each expert, kept in step with the store by a reconciler.
+"""Ray Serve: routers in front of an application for each group of experts, kept in step with the store by a reconciler.
 
 Importing this does not import Ray, which reads its network settings from the environment as it loads.
 """

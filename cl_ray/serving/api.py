@@ -13,10 +13,10 @@ from starlette.background import BackgroundTask
 from cl_ray.core.errors import choices
 from cl_ray.core.results import Route
 from cl_ray.serving import pages, responses
-from cl_ray.serving.refusals import CLIENT_LEFT, refusal
+from cl_ray.serving.refusals import CLIENT_LEFT, Unavailable, refusal
 from cl_ray.serving.router import RouterReplica
+from cl_ray.serving.routing_table import RoutingTable
 from cl_ray.serving.unknown import UnknownSample
-from cl_ray.serving.uploads import read_upload
 
 _FILE = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
@@ -28,6 +28,9 @@ _STATUSES: dict[int | str, dict[str, Any]] = {
     404: {"description": "No such domain is in service."},
     408: {"description": "The body arrived too slowly."},
     413: {"description": "The body has too many bytes, or the image too many pixels."},
+    422: {
+        "description": "A query parameter is unknown or out of range. `detail` lists each one, with `loc` and `msg`."
+    },
     503: {"description": "The server is busy, out of time or shutting down. Try again after Retry-After seconds."},
 }
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
@@ -39,6 +42,7 @@ class PredictQuery(BaseModel):
     domain: str | None = Field(None, max_length=64, description="Skip the router, and ask this domain's expert.")
     camera: str | None = Field(None, max_length=256, description="A stream's id, to keep its domain from flickering.")
     confidence: float | None = Field(None, ge=0, le=1, description="Detection: replaces the score thresholds.")
+    preview: bool = Field(False, description="Add the upright image to the answer, to draw the prediction on.")
 
 
 def create_api(router: RouterReplica) -> FastAPI:
@@ -60,20 +64,26 @@ def create_api(router: RouterReplica) -> FastAPI:
         mask itself, or the image with its detections drawn."""
         started, domain, status = time.monotonic(), "", CLIENT_LEFT
         try:
+            # Before the body too, so that a request that cannot be answered costs little.
+            router.require_ready()
+            router.require_room()
+            _require_domain(router.table, options.domain)
+            upload = await router.uploads.read(request)
             with router.admit() as table:
-                if (forced := options.domain) is not None and forced not in table.releases:
-                    raise HTTPException(404, f"No domain {forced!r} is in service. {choices(forced, table.releases)}")
-                image = await read_upload(request, settings)
-                async with asyncio.timeout(settings.timeout):
-                    route = Route(forced) if forced else await router.route(table, image, options.camera)
+                _require_domain(table, options.domain)
+                async with asyncio.timeout(settings.timeout), router.decoded(upload) as frame:
+                    forced = options.domain
+                    route = Route(forced) if forced else await router.route(table, frame, options.camera)
                     domain = route.domain
-                    answer = await router.ask(table, domain, image, options.confidence)
-                if _wants_png(request):
-                    response = await responses.as_png(route, table.releases[domain], answer, image)
-                else:
-                    response = responses.as_json(route, table.releases[domain], answer)
+                    answer = await router.ask(table, domain, frame, options.confidence)
+                    if _wants_png(request):
+                        response = await responses.as_png(route, table.releases[domain], answer, frame)
+                    else:
+                        response = await responses.as_json(
+                            route, table.releases[domain], answer, frame, options.preview
+                        )
             if sample and route.unknown:
-                response.background = BackgroundTask(sample.offer, image)
+                response.background = BackgroundTask(sample.offer, frame)
             status = 200
             return response
         except Exception as error:
@@ -100,8 +110,15 @@ def create_api(router: RouterReplica) -> FastAPI:
         text = router.metrics.exposition(router.other_metrics, router.service)
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    pages.add_to(api)
+    pages.add_to(api, needs_key=not router.access.allows(""))
     return api
+
+
+def _require_domain(table: RoutingTable, forced: str | None) -> None:
+    if forced is not None and forced not in table.releases:
+        raise HTTPException(404, f"No domain {forced!r} is in service. {choices(forced, table.releases)}")
+    if not table.releases:
+        raise Unavailable("No expert is in service. /v1/domains says why.")
 
 
 def _wants_png(request: Request) -> bool:

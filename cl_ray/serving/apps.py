@@ -1,16 +1,22 @@
-"""The experts as Serve applications. Each version gets a new one, so that none is ever redeployed under load."""
+"""Groups of experts as Serve applications. None is ever redeployed, which would stall its requests."""
 
 import math
 import re
 import secrets
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-import ray
 from ray import serve
+from ray.serve.exceptions import DeploymentUnavailableError
+from ray.serve.handle import DeploymentHandle
 
 from cl_ray.config.serve import ServeSettings
 from cl_ray.serving.expert import GPU_BATCH, ExpertReplica
-from cl_ray.serving.messages import Recipe
+from cl_ray.serving.loaded import cause_of
+from cl_ray.serving.messages import Group, Recipe, TrialResult
+from cl_ray.serving.releases import SavedReleases
+
+_TRIALS = ThreadPoolExecutor(64)
 
 
 def prefix() -> str:
@@ -18,17 +24,16 @@ def prefix() -> str:
     return f"{serve.get_replica_context().app_name}.expert."
 
 
-def launch(store: str, recipe: Recipe, settings: ServeSettings, replicas: int, domains: int) -> str:
-    """Start an expert without waiting for it, and give its application's name."""
-    name = f"{prefix()}{re.sub('[^A-Za-z0-9]', '_', recipe.domain)}.{secrets.token_hex(3)}"
-    gpus = settings.gpus
-    if gpus is None:
-        gpus = gpu_share(ray.cluster_resources().get("GPU", 0), domains * (settings.max_replicas + 1))
-    batch = settings.batch_size or (GPU_BATCH if gpus else 1)
+def launch(
+    store: str, group: Group, recipes: list[Recipe], saved: SavedReleases, settings: ServeSettings, replicas: int
+) -> str:
+    """Start a group without waiting for it, and give its application's name."""
+    name = f"{prefix()}{re.sub('[^A-Za-z0-9]', '_', group.domain or 'shared')}.{secrets.token_hex(3)}"
+    batch = settings.batch_size or (GPU_BATCH if group.gpus else 1)
     deployment = serve.deployment(
         ExpertReplica,
         name="Expert",
-        ray_actor_options={"num_cpus": settings.cpus, "num_gpus": gpus},
+        ray_actor_options={"num_cpus": settings.cpus, "num_gpus": group.gpus},
         autoscaling_config={
             "min_replicas": settings.min_replicas,
             "initial_replicas": min(max(replicas, settings.min_replicas, 1), settings.max_replicas),
@@ -43,14 +48,33 @@ def launch(store: str, recipe: Recipe, settings: ServeSettings, replicas: int, d
         max_constructor_retry_count=1,
         **lifecycle(settings),
     )
-    target = serve.RunTarget(deployment.bind(store, recipe, settings), name=name, route_prefix=None)
+    bound = deployment.bind(store, group, recipes, saved, settings)
+    target = serve.RunTarget(bound, name=name, route_prefix=None)
     serve.run_many([target], wait_for_ingress_deployment_creation=False, wait_for_applications_running=False)
     return name
 
 
-def gpu_share(gpus: float, replicas: int) -> float:
-    """The largest share, in whole percent, with which `replicas` fit on `gpus`."""
-    return max(100 // math.ceil(replicas / gpus), 1) / 100 if gpus else 0
+def try_out(app: str, recipes: list[Recipe], seconds: float) -> Future[dict[Recipe, TrialResult]]:
+    """Have every running replica load the recipes. A recipe passes if it works in all of them."""
+
+    def ask() -> list[dict[Recipe, TrialResult]]:
+        # Not Serve's cached one: once shut down, a handle can no longer ask for a replica.
+        handle = DeploymentHandle("Expert", app)
+        try:
+            return handle.broadcast("try_out", recipes).results(timeout_s=seconds)
+        except DeploymentUnavailableError:  # It has shrunk to no replica, and only a plain request starts one.
+            return [handle.try_out.remote(recipes).result(timeout_s=seconds)]
+        finally:
+            handle.shutdown()
+
+    def judge() -> dict[Recipe, TrialResult]:
+        try:
+            answers = ask()
+        except Exception as error:
+            return dict.fromkeys(recipes, TrialResult(problem=cause_of(error).splitlines()[0]))
+        return {r: max((answer[r] for answer in answers), key=lambda result: bool(result.problem)) for r in recipes}
+
+    return _TRIALS.submit(judge)
 
 
 def lifecycle(settings: ServeSettings) -> dict[str, Any]:
@@ -68,11 +92,24 @@ def running(app: Any) -> int:
     return sum(deployment.replica_states.get("RUNNING", 0) for deployment in app.deployments.values())
 
 
+def is_up(app: Any) -> bool:
+    """One replica is enough: the others may be waiting for room that the application before it still holds."""
+    return app.status == "RUNNING" or running(app) > 0
+
+
+def cannot_start(app: Any) -> bool:
+    return app.status == "DEPLOY_FAILED" and not running(app)
+
+
+def is_down(app: Any) -> bool:
+    return app.status in ("DEPLOY_FAILED", "UNHEALTHY") and not running(app)
+
+
 def failure(app: Any) -> str:
     """The last line of the traceback in a failed application's status."""
     text = "\n".join([app.message, *(deployment.message for deployment in app.deployments.values())])
     causes = re.findall(r"^(?:\w+\.)*(\w*(?:Error|Exception): .+)", text, re.MULTILINE)
-    return causes[-1] if causes else " ".join(text.split())
+    return re.sub("^(Store|ClRay|Config)Error: ", "", causes[-1]) if causes else " ".join(text.split())
 
 
 def delete_all_but(needed: set[str], status: dict[str, Any]) -> None:

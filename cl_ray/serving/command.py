@@ -12,6 +12,8 @@ from cl_ray.serving.messages import Service
 from cl_ray.serving.server import running
 from cl_ray.store import StoreLocation
 
+NEWS_SECONDS = 2
+
 
 def serve(store: StoreLocation, *overrides: str, say: Callable[[str], None] = print, **settings: Any) -> None:
     """Serve a store over HTTP until SIGTERM or Ctrl-C. Requests in progress are then finished.
@@ -34,7 +36,7 @@ def serve(store: StoreLocation, *overrides: str, say: Callable[[str], None] = pr
         if not service.releases:
             raise StoreError(" ".join(["No expert can start.", *_facts(service)]))
         say("\n".join([*_facts(service), f"Serving at {url}"]))
-        while not stop.wait(1):
+        while not stop.wait(NEWS_SECONDS):
             before, service = service, _poll(reconciler) or service
             said = set(_facts(before))
             for fact in _facts(service):

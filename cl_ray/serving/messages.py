@@ -9,13 +9,31 @@ from cl_ray.core.results import Detection
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that decides an expert's answers and replicas. The digests are those of Version records."""
+    """All that decides an expert's answers. The digests are those of Version records."""
 
     domain: str
     digest: str
     class_digests: tuple[str, ...]
-    setup: str
-    """A digest of the replica settings and the runtime environment."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """The domains of one group run in one Serve application, whose replicas each hold all of them."""
+
+    domain: str | None
+    """Whose own it is. None if it is shared."""
+    key: str
+    """A digest of what its replicas cannot change while they run: the frozen network, settings and environment."""
+    gpus: float
+    """What each replica reserves."""
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    """An expert's classes, or why it cannot answer."""
+
+    classes: tuple[str, ...] = ()
+    problem: str | None = None
 
 
 @dataclass(frozen=True)
@@ -23,6 +41,7 @@ class Release:
     """A recipe that has been seen to work, and the Serve application that runs it."""
 
     recipe: Recipe
+    group: Group
     app: str
     version: str
     specialists: dict[str, str]
@@ -59,7 +78,5 @@ class RouterStatus:
 class Reply:
     """An expert's, ready to send: a mask is a hundredth of its size as a PNG."""
 
-    width: int
-    height: int
     mask: bytes | None = field(default=None, repr=False)
     detections: list[Detection] | None = None

@@ -11,10 +11,10 @@ FOLDER = Path(__file__).with_name("page")
 POLICY = {"Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"}
 
 
-def add_to(api: FastAPI) -> None:
+def add_to(api: FastAPI, needs_key: bool) -> None:
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(FOLDER), autoescape=True)
     index = templates.get_template("index.html").render()
-    manual = templates.get_template("docs.html").render(api=api.openapi())
+    manual = templates.get_template("docs.html").render(api=api.openapi(), needs_key=needs_key)
 
     api.get("/", include_in_schema=False)(lambda: HTMLResponse(index, headers=POLICY))
     api.get("/docs", include_in_schema=False)(lambda: HTMLResponse(manual, headers=POLICY))

@@ -9,7 +9,7 @@ from ray.serve.exceptions import RayServeException
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from cl_ray.core.errors import DataError
+from cl_ray.core.errors import DataError, StoreError
 from cl_ray.io.files import TooLarge
 
 RETRY_SECONDS = 1
@@ -34,6 +34,8 @@ def _explain(error: Exception) -> HTTPException:
             return own
         case DataError() as cause:
             return HTTPException(413 if isinstance(cause, TooLarge) else 400, str(cause))
+        case StoreError() as cause:
+            return Unavailable(str(cause))
         case ClientDisconnect():
             return HTTPException(CLIENT_LEFT, "The client left before it had sent the body.")
         case TimeoutError():

@@ -11,12 +11,21 @@ from cl_ray.config.serve import ServeSettings
 from cl_ray.core.errors import ClRayError, ConfigError, StoreError
 from cl_ray.distributed.runtime import cluster_address, connect, environment
 from cl_ray.serving.access import Access
+from cl_ray.serving.placement import bases_of, place, recipes_of
 from cl_ray.store import Store
 
 APP = "cl-ray"
 SERVE_ENVIRONMENT = {
     "RAY_SERVE_LOG_TO_STDERR": "0",
-    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "1000",
+    # Ray's own polling suits a large cluster. On one idle machine it would take a sixth of a core.
+    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "10000",
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.3",
+    "RAY_SERVE_AUTOSCALING_METRIC_RECORD_INTERVAL_FACTOR": "0.5",
+    "RAY_raylet_report_resources_period_milliseconds": "1000",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_event_stats": "0",
+    "REPORTER_UPDATE_INTERVAL_MS": "30000",
+    "LOG_NAME_UPDATE_INTERVAL_S": "30",
     # On a busy machine the proxy can take longer to start than Serve waits for it.
     "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60",
     # Ray lowers its workers' priority, so that any other program on the machine would starve the replicas.
@@ -28,9 +37,10 @@ SERVE_ENVIRONMENT = {
 def running(store: str, settings: ServeSettings) -> Iterator[tuple[str, Any]]:
     """A server that is ready: its URL, and a handle to its reconciler."""
     Access.from_environment().require_for(settings.host)
-    entries = Store(store).manifest().entries.values()
-    if not (domains := sum(bool(entry.live) and entry.kind == "domain" for entry in entries)):
+    source = Store(store)
+    if not (recipes := recipes_of(source.manifest())):
         raise StoreError(f"{store} has no live domain. Add one, or promote a staged one.")
+    groups = len(set(place(bases_of(source, recipes), settings).values()))
     port = _free_port(settings.host, settings.port)
     with environment(SERVE_ENVIRONMENT), connect(), ExitStack() as stack:
         import ray
@@ -39,7 +49,7 @@ def running(store: str, settings: ServeSettings) -> Iterator[tuple[str, Any]]:
         from cl_ray.serving.application import bind
 
         if not cluster_address(None):
-            _require_room(settings, domains, ray.cluster_resources())
+            _require_room(settings, groups, ray.cluster_resources())
         logging.getLogger("ray.serve").setLevel(logging.ERROR)
         # A running Serve would ignore our address, and let us replace and then delete another's application.
         if ray_serve.status().proxies:
@@ -61,14 +71,20 @@ def running(store: str, settings: ServeSettings) -> Iterator[tuple[str, Any]]:
             reconciler.drain.remote().result(timeout_s=2 * settings.timeout)
 
 
-def _require_room(settings: ServeSettings, domains: int, resources: dict[str, float]) -> None:
+def _require_room(settings: ServeSettings, groups: int, resources: dict[str, float]) -> None:
     """Ray would wait for ever for what this machine lacks."""
-    replicas = (domains + 1) * max(settings.min_replicas, 1)
-    for name, share in (("CPU", settings.cpus), ("GPU", settings.gpus or 0)):
-        if replicas * share > resources.get(name, 0) + 1e-6:
+    replicas = (groups + 1) * max(settings.min_replicas, 1)
+    for_routers = settings.routers * settings.router_gpus
+    if for_routers > resources.get("GPU", 0):
+        raise ConfigError(
+            f"serve.router_gpus: the routers need {for_routers:g} GPUs, but this machine has "
+            f"{resources.get('GPU', 0):g}. Lower it."
+        )
+    for name, share, taken in (("CPU", settings.cpus, 0), ("GPU", settings.gpus or 0, for_routers)):
+        if replicas * share > (free := resources.get(name, 0) - taken) + 1e-6:
             raise ConfigError(
                 f"serve.{name.lower()}s: {replicas} replicas, for the domains and one replacement, need "
-                f"{replicas * share:g} {name}s, but this machine has {resources.get(name, 0):g}. Lower it."
+                f"{replicas * share:g} {name}s, but this machine has {free:g}. Lower it."
             )
 
 

@@ -5,8 +5,9 @@ import random
 import threading
 import zlib
 
+import numpy as np
+
 from cl_ray.core.errors import ClRayError
-from cl_ray.data import read_image
 from cl_ray.inference.pictures import png
 from cl_ray.io.writing import write
 
@@ -22,14 +23,14 @@ class UnknownSample:
         self._seen = 0
         self._writing = threading.Lock()
 
-    def offer(self, image: bytes) -> None:
+    def offer(self, frame: np.ndarray) -> None:
         """Later frames are ever less likely to be taken, so the sample spans the traffic and costs ever less."""
         self._seen += 1
         if random.random() * self._seen >= self._limit or not self._writing.acquire(blocking=False):
             return
         try:
             # Pixels alone are kept: a photo's metadata may say where and by whom it was taken.
-            write(f"{self._folder}/unknown-{zlib.crc32(image) % self._limit:06d}.png", png(read_image(image)))
+            write(f"{self._folder}/unknown-{zlib.crc32(frame.data) % self._limit:06d}.png", png(frame))
         except ClRayError as error:
             logger.warning(f"An unknown frame was not saved: {error}")
         finally:

@@ -19,12 +19,14 @@ from tests.stores import QUICK, learn_here
 
 SETTINGS = {
     "cpus": 0,
+    "gpus": 0,
     "max_replicas": 2,
     "target_requests": 5,
     "upscale_seconds": 2,
     "downscale_seconds": 2,
     "batch_size": 4,
     "max_requests": 12,
+    "max_uploads": 12,
     "max_body_bytes": 2_000_000,
     "max_pixels": 4_000_000,
     "timeout": 240,
@@ -35,7 +37,9 @@ SETTINGS = {
 
 @pytest.fixture(scope="package")
 def server(tmp_path_factory, segmentation_store, scenes):
-    """Two routers before day, whose first class is named in markup, and night. `thick fog é` is staged."""
+    """Two routers before day, whose first class is named in markup, and night. `thick fog é` is staged.
+
+    Ray is told of a GPU whether or not there is one, so a replica that took it against `gpus=0` would fail."""
     folder = tmp_path_factory.mktemp("server")
     store = shutil.copytree(segmentation_store, folder / "store")
     learn_here({"store": store, **QUICK, "domains": {"thick fog é": {"data": scenes / "fog"}}}, stage=True)
@@ -49,7 +53,7 @@ def server(tmp_path_factory, segmentation_store, scenes):
 
     with (
         environment({"CL_RAY_API_KEY": KEY, **SERVE_ENVIRONMENT}),
-        connect("local", num_cpus=2),
+        connect("local", num_cpus=2, num_gpus=1),
         httpx.Client(base_url=url, headers=headers, timeout=300, trust_env=False) as client,
     ):
         from ray import serve
@@ -79,14 +83,20 @@ def server(tmp_path_factory, segmentation_store, scenes):
         until(lambda: not serve.status().applications)  # The experts go with their application.
 
 
-@pytest.fixture
-def page():
-    """Any script error, or request to another host, fails the test."""
+@pytest.fixture(scope="module")
+def browser():
+    """For one module only: while Playwright's event loop runs in this thread, Serve refuses blocking calls."""
     if not shutil.which("chromium"):
         pytest.skip("chromium is not on PATH")
     expect.set_options(timeout=120_000)
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    """Any script error, or request to another host, fails the test."""
+    with browser.new_page() as page:
         page.set_default_timeout(120_000)
         errors, urls = [], []
         page.on("pageerror", errors.append)

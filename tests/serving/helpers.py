@@ -16,6 +16,8 @@ from cl_ray.store.changes import publish
 
 KEY = "a-key-for-tests"
 MARKUP = '<img src=x onerror="document.title=1">'
+TURNED = Image.Exif()
+TURNED[0x0112] = 6
 
 
 def encode(image, kind="PNG", **options):
@@ -59,6 +61,15 @@ def republish(location, name, **network):
     new = old.model_copy(update={"id": secrets.token_hex(6), "networks": networks})
     publish(store, new, entry)
     return new.id
+
+
+def damaged_weights(location):
+    """The digest of a file that does not match it."""
+    objects = Store(location).objects
+    digest = objects.put(b"weights")
+    with open(objects.location(digest, ".safetensors"), "ab") as file:
+        file.write(b"!")
+    return digest
 
 
 @contextmanager

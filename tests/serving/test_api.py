@@ -12,11 +12,9 @@ from PIL import Image
 
 import cl_ray
 from cl_ray.data.scenes import generate_scene
-from tests.serving.helpers import KEY, encode, frame, live, mask_of, metric, until
+from tests.serving.helpers import KEY, TURNED, encode, frame, live, mask_of, metric, until
 
 SCENE = Image.fromarray(generate_scene("day", 7).image)
-TURNED = Image.Exif()
-TURNED[0x0112] = 6
 
 
 def claiming(width, height):
@@ -73,6 +71,7 @@ def test_a_camera_is_as_steady_over_two_routers_as_in_python(server, model):
         pytest.param(encode(SCENE, "WEBP"), (160, 128), id="webp"),
         pytest.param(encode(SCENE.resize((333, 77))), (333, 77), id="odd"),
         pytest.param(encode(SCENE.resize((1, 1))), (1, 1), id="pixel"),
+        pytest.param(encode(SCENE.resize((1, 60_000))), (1, 60_000), id="thread"),
     ],
 )
 def test_every_kind_of_image_is_answered_at_its_own_size(server, image, size):
@@ -96,6 +95,7 @@ def test_every_kind_of_image_is_answered_at_its_own_size(server, image, size):
         ({"content": [bytes(500_000)] * 5}, 413, "2,000,000 bytes"),
         ({"content": claiming(60_000, 60_000)}, 413, "60000x60000"),
         ({"content": claiming(2001, 2000)}, 413, "4,000,000 pixels"),
+        ({"content": encode(Image.new("RGB", (1, 1_100_000)))}, 413, "1x1100000"),
         ({"content": encode(SCENE), "params": {"domain": "nigth"}}, 404, "Did you mean night?"),
         ({"content": encode(SCENE), "params": {"confidence": 2}}, 422, "confidence"),
         ({"content": encode(SCENE), "params": {"domian": "day"}}, 422, "domian"),
@@ -127,25 +127,15 @@ def test_the_key_is_needed(server, path):
     assert [status({}), status({"Authorization": "Bearer wrong"}), status({"X-API-Key": KEY})] == [401, 401, 200]
 
 
-def test_overload_gets_503_and_clients_that_leave_free_their_places(server):
+def test_stalled_uploads_keep_no_one_out_and_clients_that_leave_free_their_places(server):
     head = f"POST /v1/predict HTTP/1.1\r\nHost: x\r\nX-API-Key: {KEY}\r\nContent-Length: 9999\r\n\r\nhalf".encode()
-
-    def post():
-        return server.client.post("/v1/predict", content=frame("day"))
-
     with ExitStack() as stack:
-
-        def refused():
-            stack.enter_context(socket.create_connection(server.address)).sendall(head)
-            return (response := post()).status_code != 200 and response
-
-        for _ in range(20):
-            stack.enter_context(socket.create_connection(server.address)).sendall(head)
-        response = until(refused)
-        assert (response.status_code, response.headers["retry-after"]) == (503, "1")
+        for _ in range(20):  # More in all than both routers have places of any kind.
+            for _ in range(4):
+                stack.enter_context(socket.create_connection(server.address)).sendall(head)
+            assert server.client.post("/v1/predict", content=frame("day")).status_code == 200
         assert server.client.get("/healthz").status_code == 200
     until(lambda: metric(server.client, "cl_ray_requests_total", status="499") >= 12)
-    until(lambda: all(post().status_code == 200 for _ in range(8)))
 
 
 def test_metrics_count_for_both_routers_and_unknown_frames_are_sampled(server, model):

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 
 import httpx
 import psutil
@@ -16,7 +17,7 @@ from cl_ray.core.errors import ConfigError, StoreError
 from cl_ray.data.scenes import generate_scene
 from cl_ray.serving import build
 from cl_ray.serving.access import Access
-from tests.serving.helpers import encode, live, until
+from tests.serving.helpers import encode, failures, frame, live, load, until
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +54,7 @@ def command(detection_store, tmp_path):
     cl_ray.remove(store, "night")
     cl_ray.remove(store, "shuttle")
     log = tmp_path / "log"
-    settings = ["min_replicas=0", "downscale_seconds=3", "timeout=240"]
+    settings = ["min_replicas=0", "downscale_seconds=3", "timeout=240", "share_from=1"]
     with log.open("w") as file:
         process = subprocess.Popen(
             [sys.executable, "-m", "cl_ray", "serve", store, "--port", "0", *settings],
@@ -71,9 +72,24 @@ def command(detection_store, tmp_path):
         process.wait(300)
 
 
-def test_detection_from_zero_replicas_a_new_class_and_a_drain(command):
+def replicas_of(process, name):
+    """The command's processes that write the log of a replica with this in its name."""
+    found = set()
+    for child in psutil.Process(process.pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if any(
+                "/serve/replica_" in file.path and name in file.path and file.mode != "r" for file in child.open_files()
+            ):
+                found.add(child)
+    return found
+
+
+def test_shared_replicas_from_zero_a_new_class_a_new_domain_and_a_drain(command):
     process, client, store = command
     image = encode(generate_scene("day", 3, shuttles=True).image)
+    (reconciler,) = replicas_of(process, "Reconciler")
+    for holds_no_model in (psutil.Process(process.pid), reconciler):
+        assert not any("libtorch" in mapped.path for mapped in holds_no_model.memory_maps())
     assert client.base_url.host == "127.0.0.1"
     until(lambda: live(client)["day"]["replicas"] == 0)
     assert "shuttle" not in client.post("/v1/predict", content=image).json()["classes"]
@@ -86,6 +102,15 @@ def test_detection_from_zero_replicas_a_new_class_and_a_drain(command):
     assert answer["detections"][0]["score"] == pytest.approx(best.score, rel=0.05)
     assert any(d["label"] == best.label and d["box"] == pytest.approx(best.box, abs=1) for d in answer["detections"])
     assert client.post("/v1/predict", content=image, headers={"Accept": "image/png"}).content.startswith(b"\x89PNG")
+
+    with load(client, [image, frame("night")], clients=2, pause=0) as responses:
+        until(lambda: responses)
+        replicas = replicas_of(process, "expert.shared")
+        cl_ray.rollback(store, "night")
+        until(lambda: "night" in live(client) and client.post("/v1/predict?domain=night", content=image).is_success)
+        assert replicas and replicas_of(process, "expert.") == replicas
+    assert failures(responses) == []
+    assert all(domain["shared"] for domain in live(client).values())
 
     children = psutil.Process(process.pid).children(recursive=True)
 

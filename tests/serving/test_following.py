@@ -5,10 +5,12 @@ import signal
 from urllib.parse import unquote
 
 import pytest
+import torch
 
 import cl_ray
-from cl_ray.store import Store
-from tests.serving.helpers import failures, frame, live, load, metric, republish, until
+from cl_ray.config.serve import ServeSettings
+from cl_ray.serving.messages import Group
+from tests.serving.helpers import damaged_weights, failures, frame, live, load, metric, republish, until
 
 FOG = "thick fog é"
 DAY, NIGHT = "cl-ray.expert.day", "cl-ray.expert.night"
@@ -54,11 +56,7 @@ def test_adding_replacing_rolling_back_and_removing(server, steady):
 
 def test_a_broken_version_a_dead_reconciler_and_a_reapplied_config_lose_no_expert(server, steady):
     experts, old = server.pids("cl-ray.expert"), live(server.client)["night"]["version"]
-    objects = Store(server.store).objects
-    damaged = objects.put(b"weights")
-    with open(objects.location(damaged, ".safetensors"), "ab") as file:
-        file.write(b"!")
-    republish(server.store, "night", weights=damaged)
+    republish(server.store, "night", weights=damaged_weights(server.store))
 
     (reconciler,) = server.pids("cl-ray", "Reconciler")
     os.kill(reconciler, signal.SIGKILL)
@@ -94,3 +92,16 @@ def test_load_grows_its_own_expert_alone(server):
         assert server.pids(DAY) == day
     until(lambda: live(server.client)["night"]["replicas"] == 1 == len(server.pids(NIGHT)))
     assert failures(responses) == []
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the GPU can be used")
+def test_a_replica_that_cannot_use_its_gpu_fails_with_the_cause(server, monkeypatch):
+    from ray import serve
+
+    from cl_ray.serving import apps
+
+    monkeypatch.setattr(apps, "prefix", str)
+    name = apps.launch(str(server.store), Group("ночь", "", 0.02), [], None, ServeSettings(), 1)
+    failed = until(lambda: apps.cannot_start(app := serve.status().applications[name]) and app)
+    serve.delete(name)
+    assert apps.failure(failed).startswith("it reserved a GPU") and "serve.gpus=0" in apps.failure(failed)

@@ -31,3 +31,10 @@ def test_the_page_shows_a_prediction(server, page):
     page.click("nav >> text=API")
     expect(page.locator("h3 code")).to_have_text(["/v1/predict", "/v1/domains", "/healthz", "/metrics"])
     expect(page.locator("main")).to_contain_text("camera")
+    expect(page.locator("tr", has_text="422")).to_contain_text("query parameter")
+    expect(page.locator("pre").first).to_have_text(
+        f'curl -H "Authorization: Bearer $CL_RAY_API_KEY" --data-binary @frame.jpg {server.url}/v1/predict'
+    )
+    page.click("nav >> text=Try it")
+    expect(page.locator("#experts strong")).to_have_text(["day", "night"])
+    expect(page.locator("#login")).to_be_hidden()

@@ -1,13 +1,16 @@
 // Names from the server only ever become text nodes.
 
-import { css, layer } from "./overlay.js";
+import { arrangeCaptions, css, drawBoxes, maskLayer, decode } from "./overlay.js";
 
 const $ = (id) => document.getElementById(id);
-let key = "";
+const LONG_SIDE = 1280;
+const UNREACHABLE = "The server cannot be reached. Check that it is running, and then try again.";
 let colors = new Map();
 let file, photo, overlay;
 let latest = 0;
 
+// For this tab alone, so that the key outlasts a visit to the manual and no more.
+const key = () => sessionStorage.getItem("key") ?? "";
 const colorOf = (name) => colors.get(name) ?? [128, 128, 128];
 
 function element(tag, className, ...children) {
@@ -23,18 +26,29 @@ function mark(style) {
 }
 
 async function call(path, options) {
-  const response = await fetch(path, { ...options, headers: key ? { Authorization: `Bearer ${key}` } : {} });
+  const headers = key() ? { Authorization: `Bearer ${key()}` } : {};
+  const response = await fetch(path, { ...options, headers }).catch(() => null);
+  if (!response) throw new Error(UNREACHABLE);
   $("login").hidden = response.status !== 401;
-  if (response.ok) return response.json();
-  const { detail } = await response.json().catch(() => ({}));
-  throw new Error(typeof detail === "string" ? detail : `The server answered ${response.status}.`);
+  const body = await response.json().catch(() => null);
+  if (response.ok && body) return body;
+  throw new Error(explain(response.status, body?.detail));
+}
+
+function explain(status, detail) {
+  if (status === 400) return "This file is not an image that can be read, or it is damaged. Choose a JPEG or PNG.";
+  if (status === 401) return key() ? "The API key is wrong." : "Enter the API key to get an answer.";
+  if (typeof detail === "string") return detail;
+  // Whatever is in front of cl-ray has answered for it.
+  if (status === 413) return "This file is too large for the server.";
+  return "The server is busy, starting or shutting down. Try again in a moment.";
 }
 
 async function refresh() {
   try {
     showExperts(await call("v1/domains"));
   } catch {
-    $("summary").textContent = $("login").hidden ? "The server is not answering" : key ? "Wrong API key" : "";
+    $("summary").textContent = $("login").hidden ? "The server is not answering" : key() ? "Wrong API key" : "";
   }
 }
 
@@ -44,8 +58,8 @@ function showExperts(service) {
   const live = new Map(service.domains.map((domain) => [domain.name, domain]));
   const problems = new Map(Object.entries(service.problems));
   const rows = [...new Set([...live.keys(), ...service.starting, ...problems.keys()])].map((name) => {
-    const { version = "", replicas = 0, specialists = {} } = live.get(name) ?? {};
-    const count = element("span", "muted", `${replicas} replica${replicas === 1 ? "" : "s"}`);
+    const { version = "", replicas = 0, shared = false, specialists = {} } = live.get(name) ?? {};
+    const count = element("span", "muted", `${replicas} ${shared ? "shared" : replicas === 1 ? "replica" : "replicas"}`);
     const row = element("li", "", element("strong", "", name), element("code", "muted", version), count);
     const added = Object.keys(specialists).join(", ");
     if (added) row.append(element("small", "muted", `with ${added}`));
@@ -67,16 +81,21 @@ async function predict(chosen = file) {
   const turn = ++latest;
   $("drop").classList.add("busy");
   try {
-    const query = new URLSearchParams($("forced").value ? { domain: $("forced").value } : {});
+    // Browsers cannot show every format that the server reads, and do not turn all of them upright.
+    const query = new URLSearchParams({ preview: true, ...($("forced").value && { domain: $("forced").value }) });
     const started = performance.now();
     const prediction = await call(`v1/predict?${query}`, { method: "POST", body: chosen });
     const milliseconds = performance.now() - started;
     await refresh();
-    // The server reads formats that browsers cannot show, such as TIFF. The overlay then stands alone.
-    const [bitmap, drawn] = await Promise.all([createImageBitmap(chosen).catch(() => null), layer(prediction, colorOf)]);
+    const bitmap = await decode(prediction.preview);
+    const enlargement = Math.max(1, LONG_SIDE / Math.max(bitmap.width, bitmap.height));
+    const [width, height] = [bitmap.width, bitmap.height].map((side) => Math.round(side * enlargement));
+    const mask = prediction.mask && (await maskLayer(prediction, width, height, colorOf));
     if (turn !== latest) return;
-    [photo, overlay] = [bitmap, drawn.overlay];
-    showAnswer(prediction, drawn.legend, milliseconds);
+    Object.assign($("picture"), { width, height });
+    $("stage").style.setProperty("--ratio", width / height);
+    [photo, overlay] = [bitmap, mask?.overlay];
+    showAnswer(prediction, mask?.legend ?? countByLabel(prediction.detections), milliseconds);
   } catch (error) {
     if (turn !== latest) return;
     $("error").textContent = error.message;
@@ -86,11 +105,13 @@ async function predict(chosen = file) {
 
 function showResult(isAnswer) {
   $("drop").classList.remove("busy");
-  for (const id of ["picture", "legend", "answer"]) $(id).hidden = !isAnswer;
+  $("large").close();
+  for (const id of ["stage", "enlarge", "legend", "answer", "found"]) $(id).hidden = !isAnswer;
   for (const id of ["hint", "error"]) $(id).hidden = isAnswer;
 }
 
-function showAnswer({ domain, unknown, scores, version, width, height, mask }, legend, milliseconds) {
+function showAnswer(prediction, legend, milliseconds) {
+  const { domain, unknown, scores, version, width, height, mask } = prediction;
   $("domain").textContent = domain;
   $("unknown").hidden = $("advice").hidden = !unknown;
   $("details").textContent = `${version} · ${width}×${height} · ${Math.round(milliseconds)} ms`;
@@ -106,24 +127,75 @@ function showAnswer({ domain, unknown, scores, version, width, height, mask }, l
   $("legend").replaceChildren(...(chips.length ? chips : [element("li", "muted", "Nothing was detected")]));
   $("opacity").parentElement.hidden = !mask;
   showResult(true);
+  showDetections(prediction);
   paint();
 }
 
-function paint() {
-  if (!overlay) return;
-  const { width, height } = overlay;
-  const pen = Object.assign($("picture"), { width, height }).getContext("2d");
-  if (photo) pen.drawImage(photo, 0, 0, width, height);
-  pen.globalAlpha = $("opacity").parentElement.hidden ? 1 : $("opacity").value;
-  pen.drawImage(overlay, 0, 0);
+function countByLabel(detections) {
+  const groups = Map.groupBy(detections, ({ label }) => label);
+  return [...groups].map(([label, group]) => [label, group.length]).sort((a, b) => b[1] - a[1]);
 }
 
-$("file").addEventListener("change", (event) => predict(event.target.files[0]));
+/** Pointing at a row or a box highlights both. A click on a row keeps them so, until the next click. */
+function showDetections({ detections, width, height }) {
+  const found = (detections ?? []).toSorted((a, b) => b.score - a.score);
+  const drawn = drawBoxes($("boxes"), found, width, height, colorOf);
+  const rows = found.map(({ label, score }) =>
+    element("button", "", mark({ background: css(colorOf(label)) }), label, element("span", "muted", score.toFixed(2))));
+  let kept = null;
+  const highlight = (chosen) => rows.forEach((row, index) => {
+    for (const node of [row, ...drawn[index]]) node.classList.toggle("active", index === chosen);
+    row.ariaPressed = index === kept;
+  });
+  rows.forEach((row, index) => {
+    for (const node of [row, ...drawn[index]]) {
+      node.onpointerenter = node.onfocus = () => highlight(index);
+      node.onpointerleave = node.onblur = () => highlight(kept);
+    }
+    row.onclick = () => highlight((kept = kept === index ? null : index));
+  });
+  $("detections").replaceChildren(...rows.map((row) => element("li", "", row)));
+  $("count").textContent = `${rows.length} detection${rows.length === 1 ? "" : "s"}`;
+  $("found").hidden = !rows.length;
+  arrangeCaptions($("boxes"));
+}
+
+function paint() {
+  const { width, height } = $("picture");
+  const pen = $("picture").getContext("2d");
+  pen.globalAlpha = 1;
+  pen.drawImage(photo, 0, 0, width, height);
+  pen.globalAlpha = $("opacity").value;
+  if (overlay) pen.drawImage(overlay, 0, 0);
+}
+
+/** `x` and `y` are the shares of the image's width and height to bring to the middle of the screen. */
+function enlarge(x = 0.5, y = 0.5) {
+  const view = $("large");
+  view.append($("stage"));
+  view.showModal();
+  view.scrollTo(x * view.scrollWidth - view.clientWidth / 2, y * view.scrollHeight - view.clientHeight / 2);
+  view.querySelector(".box.active")?.scrollIntoView({ block: "center", inline: "center" });
+}
+
+$("file").addEventListener("change", ({ target }) => {
+  predict(target.files[0]);
+  target.value = ""; // Or else choosing the same file again would be no change.
+});
+$("enlarge").addEventListener("click", () => enlarge());
+$("stage").addEventListener("click", ({ clientX, clientY }) => {
+  const { left, top, width, height } = $("stage").getBoundingClientRect();
+  if ($("large").open) $("large").close();
+  else enlarge((clientX - left) / width, (clientY - top) / height);
+});
+$("large").addEventListener("close", () => $("drop").append($("stage")));
+new ResizeObserver(() => arrangeCaptions($("boxes"))).observe($("stage"));
 $("forced").addEventListener("change", () => predict());
 $("opacity").addEventListener("input", paint);
 $("login").addEventListener("submit", (event) => {
   event.preventDefault();
-  key = $("key").value.trim();
+  // A header holds only ASCII, so any other letter just makes the key a wrong one.
+  sessionStorage.setItem("key", $("key").value.trim().replace(/[^ -~]/g, "?"));
   refresh();
   predict();
 });
