@@ -15,8 +15,10 @@ IMAGE_WORDS = {"image", "images", "img", "imgs", "rgb", "frames", "photos", "jpe
 LABEL_WORDS = {"mask", "masks", "label", "labels", "ann", "anns", "annot", "annotation", "annotations", "gt", "seg"}
 LABEL_WORDS |= {"segmentation", "segmentations", "semantic", "groundtruth", "gtfine", "segmentationobject"}
 LABEL_WORDS |= {f"segmentation{kind}" for kind in ("class", "classpng", "classraw", "classaug", "objectpng")}
-FILLER_WORDS = {"dir", "set", "data", "split", "dataset", "subset", "obj"}
-_BESIDE_SPLIT = IMAGE_WORDS | LABEL_WORDS | FILLER_WORDS
+FILLER_WORDS = {"dir", "set", "data", "split"}
+_BESIDE_SPLIT = IMAGE_WORDS | LABEL_WORDS | FILLER_WORDS | {"dataset", "subset", "obj"}
+_LOOSE_SPLIT_WORDS = {"eval", "evaluation", "dev"}
+"""They name a split, unless a folder within names one."""
 _COMPOUNDS = {
     first + second: (first, second)
     for split in (*SPLIT_WORDS, "default")
@@ -93,7 +95,9 @@ def split_in_name(path: str) -> str | None:
 def named_split(folder: str) -> str | None:
     """A folder called just `val` outranks one such as `train_val_data` or `test_drive`."""
     parts = [words(part) for part in folder.split("/")]
-    for part in sorted(parts, key=lambda part: (sum(not word.isdigit() for word in part), part == ["dev"])):
+    for part in sorted(
+        parts, key=lambda part: (bool(_LOOSE_SPLIT_WORDS & {*part}), sum(not word.isdigit() for word in part))
+    ):
         named = {SPLIT_WORDS[word] for word in part if word in SPLIT_WORDS}
         if len(named) == 1 and all(word in SPLIT_WORDS or word in _BESIDE_SPLIT or word.isdigit() for word in part):
             return named.pop()

@@ -1,6 +1,7 @@
 """Recognising a dataset's layout, and opening it."""
 
 import gc
+import pkgutil
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from cl_ray.data.accounting import account, unread_labels, unusable
 from cl_ray.data.dataset import Dataset
 from cl_ray.data.filenames import SPLITS, is_video_file, natural
 from cl_ray.data.formats import FORMATS
-from cl_ray.data.formats.base import Rank
+from cl_ray.data.formats.base import Format, Rank
 from cl_ray.data.report import raise_errors
 from cl_ray.data.roles import sort_files, with_labels
 from cl_ray.data.tree import Tree
@@ -54,12 +55,12 @@ def open_dataset(spec: DataSpec, task: Task | None = None, *, labelled: bool = T
     if labelled:
         tree = with_labels(tree, spec.labels) if spec.labels else _with_images_beside(tree, spec.data)
     name, task = _for_labels(tree, spec.format, task) if labelled else (_for_frames(tree, spec.format), None)
-    if spec.select and not FORMATS[name].selects:
+    if spec.select and not _format(name).selects:
         raise DataError(f"select applies to the published driving datasets, but {tree} is in the format {name}.")
 
-    reading = FORMATS[name].read(tree, spec, task)
+    reading = _format(name).read(tree, spec, task)
     if not reading.samples:
-        if not (tree.focus or FORMATS[name].selects or sort_files(tree)[0]):
+        if not (tree.focus or _format(name).selects or sort_files(tree)[0]):
             raise _no_images(tree)
         raise_errors(reading.problems)
         causes = [problem.message for problem in reading.problems[:1]]
@@ -93,6 +94,10 @@ def open_dataset(spec: DataSpec, task: Task | None = None, *, labelled: bool = T
     )
 
 
+def _format(name: str) -> Format:
+    return pkgutil.resolve_name(f"cl_ray.data.formats.{FORMATS[name]}")
+
+
 def _with_images_beside(tree: Tree, location: str) -> Tree:
     """Tools export labels without their images by default. Such a zip file may lie beside the folder `images`."""
     if not tree.root.endswith("!") or sort_files(tree)[0] or tree.ending(".zip"):
@@ -103,7 +108,7 @@ def _with_images_beside(tree: Tree, location: str) -> Tree:
 
 def _offers(tree: Tree, given: str | None, labelled: bool = True) -> Iterator[list[tuple[str, Task | None]]]:
     """What the readers offer, one rank at a time. The readers of a file that the user named go early."""
-    entries = {name: entry for name, entry in FORMATS.items() if given in (None, name)}
+    entries = {name: _format(name) for name in FORMATS if given in (None, name)}
     ranks = {
         name: Rank.NAMED if entry.document and tree.focus.lower().endswith(entry.document) else entry.rank
         for name, entry in entries.items()
@@ -129,7 +134,7 @@ def _for_labels(tree: Tree, given: str | None, task: Task | None) -> tuple[str, 
         names = sorted(fitting)
         raise DataError(f"{tree} fits the formats {' and '.join(names)}. Choose one, such as format: {names[0]}.")
     if offers:
-        outlined = sorted(name for name, _ in offers if task == "segmentation" and FORMATS[name].may_outline)
+        outlined = sorted(name for name, _ in offers if task == "segmentation" and _format(name).may_outline)
         if len(outlined) == 1:
             return outlined[0], "segmentation"
         advice = f" To learn from its polygons, choose a format, such as format: {outlined[0]}." if outlined else ""

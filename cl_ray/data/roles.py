@@ -16,6 +16,7 @@ from cl_ray.data.filenames import (
     SPLIT_WORDS,
     canonical,
     named_split,
+    split_of,
     stem,
     words,
 )
@@ -47,8 +48,24 @@ class Listed(NamedTuple):
 @once_per_tree
 def sort_files(tree: Tree) -> tuple[list[Listed], list[Listed]]:
     """The frames and the masks. A frame and its mask have the same key."""
+    folders = {canonical(path.rpartition("/")[0]) for path in tree.images}
+    frames, masks = _by_role(tree, _parallel_folders(folders))
+    if not frames and len(folders) > 1:  # A folder round everything, such as segmentation/, marks no masks.
+        shared = len(posixpath.commonprefix([folder.split("/") for folder in folders]))
+        inner = {folder: "/".join([split_of(folder + "/"), *folder.split("/")[shared:]]) for folder in folders}
+        frames, masks = _by_role(tree, inner)
+    if not masks:
+        return frames, masks
+    bare_masks = _matched(masks, frames, _MASK_FOLDER_AFFIX)
+    bare_frames = _matched(frames, bare_masks, _IMAGE_AFFIX)
+    if {frame.key for frame in bare_frames} & {mask.key for mask in bare_masks}:
+        return bare_frames, bare_masks
+    return _without_suffixes(frames, masks) or (bare_frames, bare_masks)
+
+
+def _by_role(tree: Tree, aliases: dict[str, str]) -> tuple[list[Listed], list[Listed]]:
+    """`aliases` has plainer names for some folders."""
     photos = {stem(path) for path in tree.images if path.lower().endswith((".jpg", ".jpeg"))}
-    aliases = _parallel_folders({path.rpartition("/")[0] for path in tree.images})
     frames: list[Listed] = []
     masks: list[Listed] = []
     for path in tree.images:
@@ -57,13 +74,7 @@ def sort_files(tree: Tree) -> tuple[list[Listed], list[Listed]]:
         marked = _MASK_AFFIX.search(name) or (role is None and stem(path) in photos) or BRUSH_FILE.search(path)
         is_mask = role == "masks" or (marked and path.lower().endswith(_LOSSLESS))
         (masks if is_mask else frames).append(Listed(split, path, f"{split}/{place}/{_INNER_EXTENSION.sub('', name)}"))
-    if not masks:
-        return frames, masks
-    bare_masks = _matched(masks, frames, _MASK_FOLDER_AFFIX)
-    bare_frames = _matched(frames, bare_masks, _IMAGE_AFFIX)
-    if {frame.key for frame in bare_frames} & {mask.key for mask in bare_masks}:
-        return bare_frames, bare_masks
-    return _without_suffixes(frames, masks) or (bare_frames, bare_masks)
+    return frames, masks
 
 
 def is_named_as_mask(path: str) -> bool:
@@ -112,7 +123,7 @@ def with_labels(data: Tree, location: str) -> Tree:
 def _parallel_folders(folders: set[str]) -> dict[str, str]:
     """Plain names for pairs such as night_masks and night_images, or night. Alone, road_labels may be a project."""
     twins: dict[str, dict[str, str]] = defaultdict(dict)
-    for folder in map(canonical, folders):
+    for folder in folders:
         parent, _, name = folder.rpartition("/")
         found = words(name)
         subject = "_".join(word for word in found if word not in _KNOWN_WORDS)

@@ -106,4 +106,5 @@ def test_listing_is_in_natural_order_without_junk(tmp_path):
 
 def test_the_package_imports_no_heavy_library():
     code = "import sys, cl_ray.data; assert not {'torch', 'ray', 'ultralytics'} & set(sys.modules)"
+    code += "; assert not {'pillow_heif', 'faster_coco_eval', 'cl_ray.data.formats.coco'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -120,6 +120,8 @@ def test_masks_line_up_with_a_rotated_photo(tmp_path, drawn_upright):
         ("images/a_L.png", "masks/a_L.png", "train"),
         ("a.jpg", "a_mask.png", "train"),
         ("a.jpg", "a.png", "train"),
+        ("segmentation/images/a.jpg", "segmentation/masks/a.png", "train"),
+        ("seg_dataset/eval/test/a.jpg", "seg_dataset/eval/test_masks/a.png", "test"),
         ("night_images/a.jpg", "night_masks/a.png", "train"),
         ("TestSet/a.jpg", "TestSet/a_mask.png", "test"),
         ("Eval/7_sat.jpg", "Eval/7_mask.png", "val"),

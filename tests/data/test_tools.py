@@ -225,7 +225,9 @@ def test_a_legends_void_is_unlabelled_and_its_gaps_are_errors(tmp_path):
 
 def test_the_users_names_for_values_outrank_a_legend(tmp_path):
     labels = {"masks/a.png": MASK, "labelmap.txt": exports.format_labelmap(exports.COLORS)}
-    assert np.array_equal(first(tmp_path, labels, classes=["other", "auto", "schild"]), MASK)
+    assert np.array_equal(first(tmp_path / "renamed", labels, classes=["other", "auto", "schild"]), MASK)
+    alphabetical = {"masks/a.png": MASK, "class_dict.csv": "name,r,g,b\ncar,0,0,9\nroad,9,0,0\nsky,0,9,0"}
+    assert np.array_equal(first(tmp_path / "reordered", alphabetical, classes=["sky", "road", "car"]), MASK)
 
 
 def test_palettes_may_differ_only_in_looks(tmp_path):

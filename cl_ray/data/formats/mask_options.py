@@ -57,7 +57,9 @@ def _legend(tree: Tree, options: DataOptions, masks: Sequence[str]) -> Legend | 
     listed = {row.name for row in found.rows if not (row.void or background_of([row.name]))}
     given = {name for name in options.classes or () if not background_of([name])}
     is_renamed = options.values or (given and not (given <= listed or listed <= given))
-    return plain or (None if is_renamed else found)
+    # Only labelmap.txt promises that its order is that of the values.
+    is_unordered = given and found.rows[0].value is None and not found.origin.endswith("labelmap.txt")
+    return plain or (None if is_renamed or is_unordered else found)
 
 
 def _holds_colors(location: str) -> bool:
