@@ -46,7 +46,7 @@ def account(tree: Tree, read: set[str], labelled: bool, selected: bool) -> tuple
         if path in tree.previews:
             reason = PREVIEWS
         elif is_video_file(path):
-            reason = "videos, which are not sampled"
+            reason = "videos"
         elif path in masks or _is_label_file(path):
             reason = "masks that are not used" if path in masks else "other text and label files"
             reason = "labels of images that are left out" if labelled and file_key(path) in skipped else reason

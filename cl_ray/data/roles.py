@@ -53,7 +53,8 @@ def sort_files(tree: Tree) -> tuple[list[Listed], list[Listed]]:
     if not frames and len(folders) > 1:  # A folder round everything, such as segmentation/, marks no masks.
         shared = len(posixpath.commonprefix([folder.split("/") for folder in folders]))
         inner = {folder: "/".join([split_of(folder + "/"), *folder.split("/")[shared:]]) for folder in folders}
-        frames, masks = _by_role(tree, inner)
+        if all(within := _by_role(tree, inner)):
+            frames, masks = within
     if not masks:
         return frames, masks
     bare_masks = _matched(masks, frames, _MASK_FOLDER_AFFIX)

@@ -18,7 +18,7 @@ SUBSETS = st.fixed_dictionaries(
     }
 )
 STRAYS = {
-    "clip.mp4": (b"video", "videos, which are not sampled"),
+    "clip.mp4": (b"video", "videos"),
     "settings.json": ({"images": ["a.png"], "theme": "dark"}, "other text and label files"),
     "old.tar.gz": (b"archive", "archives, which are not unpacked"),
     "IMG_1.DNG": (b"raw", "pictures in a format that is not read"),
