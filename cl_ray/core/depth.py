@@ -9,6 +9,11 @@ _OUTLIERS = 0.005
 
 def to_eight_bits(pixels: np.ndarray) -> np.ndarray:
     """Scale a uint16 frame by its own values alone, so that training and service see the same picture."""
+    if pixels.ndim == 3:
+        pixels = pixels[..., :3]  # Alpha says nothing about the depth.
+        if (pixels == pixels[..., :1]).all():
+            return to_eight_bits(pixels[..., 0])[..., None].repeat(3, axis=2)
+
     high_byte, low_byte = pixels >> 8, pixels & 255
     if not low_byte.any() or np.array_equal(high_byte, low_byte):  # 8-bit data, saved as 16.
         return high_byte.astype(np.uint8)

@@ -96,9 +96,7 @@ def decoded(image: Image.Image, content: bytes) -> np.ndarray:
     if _has_deep_color(image, content):
         image.load()  # Where the file is damaged, Pillow says why.
         flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
-        pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
-        is_grey = (pixels == pixels[..., :1]).all()
-        return to_eight_bits(pixels[..., 0])[..., None].repeat(3, axis=2) if is_grey else to_eight_bits(pixels)
+        return to_eight_bits(cv2.imdecode(np.frombuffer(content, np.uint8), flags))
     try:
         return as_rgb(image)
     except OSError:
@@ -162,8 +160,8 @@ def _content(source: object) -> tuple[bytes, str]:
 
 
 def _checked_array(array: np.ndarray, max_pixels: int) -> np.ndarray:
-    if array.dtype == np.uint16 and array.size:
-        array = to_eight_bits(array[..., 0] if array.shape[2:] == (1,) else array)
+    if array.dtype == np.uint16 and array.size and array.ndim > 1:
+        array = to_eight_bits(array)
     if array.dtype != np.uint8:
         raise DataError(f"The array holds {array.dtype}. Scale it to 0-255 and convert it with astype('uint8').")
     if array.ndim == 2:

@@ -38,6 +38,7 @@ def test_a_sensors_depth_is_recognised(bits, suffix, grey):
         read_image(cv2.imencode(suffix, deep[..., 0] if grey else deep[..., ::-1])[1].tobytes()), shown
     )
     assert np.array_equal(read_image(deep), shown)
+    assert np.array_equal(read_image(np.dstack([deep, deep[..., 0] | 65535])), shown)
 
 
 @pytest.mark.parametrize("factor", [256, 257])

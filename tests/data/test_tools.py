@@ -153,6 +153,14 @@ def test_tracks_label_the_frames_that_they_pass_through(tmp_path):
     assert [dataset.read_boxes(sample).xyxy.tolist() for sample in dataset.train] == expected
 
 
+def test_frames_outside_a_cvat_job_are_not_taken_for_empty(tmp_path):
+    meta = "<meta><job><start_frame>1</start_frame><stop_frame>2</stop_frame></job></meta>"
+    track = '<track label="car"><box frame="1" xtl="1" ytl="1" xbr="9" ybr="9"/></track>'
+    images = {f"frame_{number:06}.png": noise(number) for number in range(5)}
+    report = check_dataset(opened(write(tmp_path, images | {"job.xml": f"<annotations>{meta}{track}</annotations>"})))
+    assert (report.images, report.left_out) == ({"train": 2}, {"images without labels": 3})
+
+
 def test_kittis_other_folders_stop_nothing(tmp_path):
     images, labels = exports.kitti(FRAMES, {"train": "training"})
     others = {

@@ -69,6 +69,7 @@ def _top_level(content: bytes) -> Iterator[Element]:
 
 def _parse(tree: Tree, path: str) -> _Document:
     document, subset, is_video = _Document([], []), "", False
+    span: range | None = None
     tracked: dict[tuple[str, int], Drawing] = defaultdict(lambda: Drawing([]))
     with expecting(tree.name(path), "CVAT XML"):
         for element in _top_level(files.read_bytes(tree.use(path), MAX_JSON_BYTES)):
@@ -77,6 +78,8 @@ def _parse(tree: Tree, path: str) -> _Document:
                 labels = [item for item in labels if item.findtext("type") not in _WITHOUT_AREA]
                 document.names.extend(class_name(item.findtext("name")) for item in labels)
                 subset = element.findtext("*/subset") or ""
+                first, last = (element.findtext(f"*/{end}_frame") for end in ("start", "stop"))
+                span = range(int(first), int(last) + 1) if first and last else None
             elif element.tag == "image":
                 width, height = (int(float(element.get(side) or 0)) for side in ("width", "height"))
                 drawing = Drawing([], (width, height))
@@ -90,17 +93,19 @@ def _parse(tree: Tree, path: str) -> _Document:
                         key = element.get("subset") or "", int(item.attrib["frame"])
                         _add(tracked[key], item, element.attrib["label"])
     if is_video and not document.entries:
-        document.entries.extend(_video_entries(tree, tracked, subset))
+        document.entries.extend(_video_entries(tree, tracked, subset, span))
     return document
 
 
-def _video_entries(tree: Tree, tracked: dict[tuple[str, int], Drawing], subset: str) -> Iterator[Entry]:
-    """Tracks name only the frames that they pass through. The video's other frames show nothing."""
+def _video_entries(
+    tree: Tree, tracked: dict[tuple[str, int], Drawing], subset: str, span: range | None
+) -> Iterator[Entry]:
+    """Tracks name only the frames that they pass through. The others in the job's `span` show nothing."""
     subsets = {name for name, _ in tracked}
     for (name, number), drawing in tracked.items():
         yield Entry(f"frame_{number:06}", drawing, name or subset)
     for image in tree.images:
-        if match := _FRAME.search(image):
+        if (match := _FRAME.search(image)) and (span is None or int(match[1]) in span):
             own = next((name for name in subsets if len(subsets) == 1 or f"/{name}/" in f"/{image}"), "")
             if (own, int(match[1])) not in tracked:
                 yield Entry(image, Drawing([]), own or subset)
