@@ -75,3 +75,10 @@ def test_an_even_sample_is_bounded_and_spans_everything(count, most):
 
 def test_clock():
     assert [clock(seconds) for seconds in (0, 7.54, 59.97, 3727.5)] == ["0:00.0", "0:07.5", "1:00.0", "1:02:07.5"]
+
+
+def test_holding_each_frame_for_a_while_changes_nothing():
+    random = np.random.default_rng(0)
+    features = np.concatenate([conditions(random, [60, 40])[0], conditions(random, [1, 1])[0]])
+    held = features.repeat(10, axis=0) + random.normal(0, 0.01, (1020, WIDTH))
+    assert grouped(held).tolist() == grouped(features).repeat(10).tolist()
