@@ -5,6 +5,7 @@ python -m benchmarks.readers [--images 20000]
 
 import argparse
 import multiprocessing
+import pkgutil
 import resource
 import tempfile
 import time
@@ -16,6 +17,7 @@ import numpy as np
 from cl_ray.config import DataSpec, Task
 from cl_ray.core.errors import DataError
 from cl_ray.data import check_dataset, open_dataset
+from cl_ray.data.formats import FORMATS
 from cl_ray.data.text import MAX_JSON_BYTES
 from tests.data import exports
 from tests.data.layouts import encoded, write
@@ -72,6 +74,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=20_000)
     largest = parser.parse_args().images
+    for target in FORMATS.values():  # So that importing them is not timed.
+        pkgutil.resolve_name(f"cl_ray.data.formats.{target}")
     cases = [(task, writer) for task in WRITERS for writer in WRITERS[task]]
     with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
         for task, writer in cases:

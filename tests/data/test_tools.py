@@ -374,6 +374,23 @@ def test_files_past_the_limit_are_refused_unread(tmp_path, writer, limit):
         check_dataset(opened(tmp_path)).raise_errors()
 
 
+@pytest.mark.parametrize("given", ["second", "second/annotations.xml"])
+def test_given_labels_replace_those_beside_the_images(tmp_path, given):
+    images, old = exports.labelme([frame._replace(boxes=frame.boxes[1:]) for frame in FRAMES], {"train": "train"})
+    new = exports.cvat(FRAMES, {"train": "default"})[1]
+    write(tmp_path, images | old | {f"second/{path}": content for path, content in new.items()})
+    report = check_dataset(opened(tmp_path, labels=tmp_path / given))
+    assert (report.totals["car"], report.left_out) == (4, {"label files that the given labels replace": 4})
+
+
+def test_labels_and_images_that_do_not_belong_together(tmp_path):
+    labels = write(tmp_path / "export", exports.voc(FRAMES, {"train": "train"})[1])
+    with pytest.raises(DataError, match=r"holds no images.*add labels="):
+        opened(labels)
+    with pytest.raises(DataError, match="export holds no labels for the images in"):
+        opened(write(tmp_path / "frames", {"other.png": noise()}), labels=labels)
+
+
 def test_suffixes_choose_the_mask_of_classes(tmp_path):
     masks = {f"gt/a_gtFine_{kind}.png": cv2.flip(MASK, 0) for kind in ("color", "instanceIds")}
     write(tmp_path, {"img/a_leftImg8bit.png": noise(), "gt/a_gtFine_labelIds.png": MASK} | masks)
