@@ -1,8 +1,8 @@
 """How a new object class is added to a detector."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from cl_ray.config.base import Settings
 
@@ -23,11 +23,19 @@ class BridgeSettings(Settings):
 
 
 class SpecialistSettings(Settings):
+    method: Literal["auto", "crops", "trained"] = "auto"
+    """`crops` relabels the base's own boxes, and takes seconds. `trained` trains a specialist. `auto` takes `crops` for
+    under 100 pictures of a class that the base already boxes, unless you give a `depth`."""
     depth: Literal["auto"] | Depth = "auto"
     """Where the private copy of the base begins: `head`, `neck`, `all` or a layer's number."""
     bridge: BridgeSettings = BridgeSettings()
     arbitration: Literal["fitted", "veto", "none"] = "fitted"
     """How the new class and the base's settle an overlap. `veto` is the ARC paper's rule."""
     second_look: Annotated[float, Field(ge=0, le=0.5)] = 0.1
-    """For a class with look-alikes, a claim loses score if it looks less typical than all but this share of the
-    training objects. Higher gives fewer false alarms and less recall; 0 turns it off."""
+    """How strict the crop check is. Higher gives fewer false alarms and less recall; 0 turns the check off."""
+
+    @model_validator(mode="after")
+    def _crops_need_the_check(self) -> Self:
+        if self.method == "crops" and not (self.second_look and self.arbitration == "fitted"):
+            raise ValueError("method=crops needs arbitration=fitted and a second_look above 0")
+        return self

@@ -90,6 +90,16 @@ def match(answers: Iterable[tuple[Boxes, Sequence[Detection]]], classes: Sequenc
     }
 
 
+def forgetting(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
+    """The Forgetting Measure, from two results on the same data of the base's classes."""
+    return {
+        "base_map_before": before["map"],
+        "base_map_after": after["map"],
+        "forgetting": before["map"] - after["map"],
+        "base_ap": {label: [ap, after["ap"][label]] for label, ap in before["ap"].items()},
+    }
+
+
 def interval(count: int, total: int) -> tuple[float, float]:
     """The 95% Wilson interval of a share, in percent."""
     z2 = 1.96**2

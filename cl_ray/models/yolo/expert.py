@@ -112,16 +112,21 @@ class YoloExpert:
         """For each frame, before arbitration: this expert's own detections, and then each attached specialist's."""
 
         def run(boxed: list[Letterbox]) -> list[list[list[Detection]]]:
-            by_answerer = self.candidates(self.raw(to_batch([letterbox.image for letterbox in boxed])), confidence)
-            return [
-                [
-                    detections_of([tensor.cpu().numpy() for tensor in found], answerer.classes, letterbox, confidence)
-                    for answerer, found in zip(self.answerers, candidates, strict=True)
-                ]
-                for letterbox, *candidates in zip(boxed, *by_answerer, strict=True)
-            ]
+            return self.detections(self.raw(to_batch([letterbox.image for letterbox in boxed])), boxed, confidence)
 
         return in_groups([self.letterbox(frame) for frame in frames], lambda letterbox: letterbox.image.shape, run)
+
+    def detections(
+        self, raws: Sequence[Raw], boxed: Sequence[Letterbox], confidence: float
+    ) -> list[list[list[Detection]]]:
+        """As `find`, from the outputs for frames of one shape."""
+        return [
+            [
+                detections_of([tensor.cpu().numpy() for tensor in found], answerer.classes, letterbox, confidence)
+                for answerer, found in zip(self.answerers, candidates, strict=True)
+            ]
+            for letterbox, *candidates in zip(boxed, *self.candidates(raws, confidence), strict=True)
+        ]
 
     def _load(self, network: Network) -> int:
         """Run a branch with every frame. Gives the number of its output."""

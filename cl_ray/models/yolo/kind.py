@@ -21,7 +21,7 @@ LEARNING_RATE = 2e-4
 
 
 class YoloKind(ExpertKind):
-    name, task, recipe = "yolo", "detection", 1
+    name, task, recipe = "yolo", "detection", 2
     architectures = ("yolo",)
     new_classes = Specialists()
     extendable = True
@@ -52,9 +52,9 @@ class YoloKind(ExpertKind):
         return named or parent.base == own.base
 
     def train(self, session: Session, spec: TrainSpec, start: Network | None) -> Trained:
-        from cl_ray.models.yolo.training import train
+        from cl_ray.models.yolo.condition import learn_condition
 
-        return train(session, spec, start)
+        return learn_condition(session, spec, start)
 
     def load(self, network: Network, objects: Objects, hardware: Hardware) -> Expert:
         from cl_ray.models.yolo.expert import YoloExpert

@@ -7,9 +7,10 @@ from cl_ray.models.yolo.expert import YoloExpert
 # isort: split
 from collections.abc import Callable
 from types import SimpleNamespace
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 from ultralytics.utils.loss import v8DetectionLoss
 
 from cl_ray.config import TrainSettings
@@ -56,6 +57,14 @@ class BranchLoss(nn.Module):
             return self.criterion.loss(outputs, batch)[0].sum()
 
 
+def agreed(session: Session, value: Any) -> Any:
+    """The first worker's value. Each worker has its own BatchNorm statistics, and might decide otherwise."""
+    shared = [value]
+    if session.workers > 1:
+        distributed.broadcast_object_list(shared)
+    return shared[0]
+
+
 def score_branch(session: Session, branch: Branch, split: Split) -> float:
     def reload(objects: Objects) -> YoloExpert:
         return YoloExpert(branch.save(objects), objects, session.hardware)
@@ -87,7 +96,7 @@ def train(
     start: Network | None,
     objective: Callable[[Branch, Session], nn.Module] = BranchLoss,
 ) -> Trained:
-    """A condition's expert: a branch for the classes that its data labels. The frozen base keeps all the others."""
+    """A branch for all of `spec`'s classes, with nothing to guard what the base knew: the baselines' way."""
     assert spec.base
     objects, settings = session.store.objects, spec.settings
     torch.manual_seed(settings.seed)

@@ -21,6 +21,8 @@ PRETRAINED = "mobilenetv3_large_100.ra_in1k"
 
 
 class Embedder(nn.Module):
+    WIDTH = 1280
+
     def __init__(self, weights: str, objects: Objects, hardware: Hardware) -> None:
         super().__init__()
         self.device, self.dtype = hardware.device, hardware.dtype

@@ -6,15 +6,28 @@ from typing import Any
 
 from cl_ray.config import ExpertSettings, SpecialistSettings
 from cl_ray.data.examples import Split
-from cl_ray.engine.jobs import Job
+from cl_ray.engine.jobs import Job, Session
 from cl_ray.learning.classes import BASE_DOMAIN
-from cl_ray.learning.jobs import ScoreExpert
-from cl_ray.models.base import TrainSpec
+from cl_ray.learning.jobs import ScoreExpert, TrainExpert
+from cl_ray.models.base import Trained, TrainSpec
 from cl_ray.models.yolo.specialists.job import TrainSpecialist
 from cl_ray.models.yolo.specialists.spec import DEEP_BUDGET, SpecialistSpec
+from cl_ray.store import Network
 from cl_ray.tasks.compare.experiment import Target
 from cl_ray.tasks.compare.planning import LeftOut, MethodPlanner, Stage, for_one_network, pooled, with_steps
 from cl_ray.tasks.compare.strategies.jobs import TrainWithEwc, TrainWithLwf
+
+
+class FineTune(TrainExpert):
+    """Without the product's guards, which would hand the old classes back to the frozen base."""
+
+    def train(self, session: Session, start: Network | None) -> Trained:
+        from cl_ray.models.yolo.training import train
+
+        return train(session, self.spec, start)
+
+    def recipe(self) -> Any:
+        return super().recipe(), "fine-tuning"
 
 
 def base(planner: MethodPlanner) -> list[Stage]:
@@ -26,7 +39,7 @@ def base(planner: MethodPlanner) -> list[Stage]:
 
 
 def fine_tuning(planner: MethodPlanner) -> list[Stage]:
-    return _in_turn(planner)
+    return _in_turn(planner, strategy=FineTune)
 
 
 def lwf(planner: MethodPlanner) -> list[Stage]:
@@ -46,7 +59,7 @@ def joint(planner: MethodPlanner) -> list[Stage]:
     new = [label for spec in specs.values() for label in spec.train.classes]
     train = pooled([*(spec.train for spec in specs.values()), old.split], new)
     spec = for_one_network(_whole(first, train, steps + replace(first, train=old.split).steps), ())
-    return [*base(planner), Stage(list(specs)[-1], {"": planner.expert(list(specs), spec, other_data=old.key)})]
+    return [*base(planner), Stage(list(specs)[-1], {"": planner.expert(list(specs), spec, None, FineTune, old.key)})]
 
 
 def second_head(planner: MethodPlanner) -> list[Stage]:
@@ -92,7 +105,7 @@ def _specialists(planner: MethodPlanner, arbitration: Any = None, bridge: bool =
         if arbitration:
             switched = spec.specialist.bridge.model_copy(update={"enabled": bridge})
             head = SpecialistSettings(depth="head", bridge=switched, arbitration=arbitration)
-            spec = replace(spec, specialist=head, negatives=None)
+            spec = replace(spec, specialist=head, negatives=None, method="trained")
         job = _specialist(planner, name, spec)
         stages.append(replace(stages[-1], after=name, specialists=(*stages[-1].specialists, job)))
     return stages

@@ -1,0 +1,134 @@
+"""A condition's expert: a branch for the classes that its data labels, in charge only where it beats the base."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from cl_ray.core.names import index_of
+from cl_ray.data import hold_out
+from cl_ray.data.examples import Split
+from cl_ray.engine.batches import Batch
+from cl_ray.engine.jobs import Session
+from cl_ray.engine.schedule import Schedule
+from cl_ray.metrics.detection import forgetting
+from cl_ray.models.base import Json, Trained, TrainSpec
+from cl_ray.models.scoring import score_expert
+from cl_ray.models.yolo.arbitration import Arbitration
+from cl_ray.models.yolo.branch import Branch
+from cl_ray.models.yolo.expert import YoloExpert
+from cl_ray.models.yolo.network import Detector, Raw
+from cl_ray.models.yolo.specialists.crops import ordinary_crops
+from cl_ray.models.yolo.specialists.spec import ORDINARY_CROPS
+from cl_ray.models.yolo.survey import Resemblance, survey
+from cl_ray.models.yolo.training import BranchLoss, agreed, fit_branch
+from cl_ray.store import Network
+
+HELD_OUT_SHARE = 0.15
+FEWEST_BOXES = 10
+"""With fewer held-out boxes of a class, the branch cannot show that it beats the base."""
+
+
+class _SparingLoss(BranchLoss):
+    """The objects of a class that the data does not label are no background."""
+
+    def __init__(self, branch: Branch, session: Session, unlabelled: Sequence[str]) -> None:
+        super().__init__(branch, session)
+        self.is_unlabelled = torch.tensor([name in unlabelled for name in branch.classes])[:, None]
+
+    def loss(self, raw: Raw, batch: Batch) -> Tensor:
+        scores = raw.scores.masked_fill(self.is_unlabelled.to(raw.scores.device), -30)
+        return super().loss(raw._replace(scores=scores), batch)
+
+
+def learn_condition(session: Session, spec: TrainSpec, start: Network | None) -> Trained:
+    base, objects, hardware = spec.base, session.store.objects, session.hardware
+    assert base
+    parent = start if start and start.base else None
+    labelled = _in_known_spelling(_in_known_spelling(spec.train, parent.classes if parent else ()), base.classes)
+    resemblances: dict[str, Resemblance] = agreed(session, survey(base, objects, hardware, labelled))
+    # A class that the data only declares stays with the base, or with the parent if it is the parent's own.
+    inherited = [
+        n for n in labelled.classes if parent and n in parent.classes and n not in (*base.classes, *resemblances)
+    ]
+    labelled = replace(labelled, classes=(*resemblances, *inherited))
+    new = {name: each for name, each in resemblances.items() if name not in base.classes}
+    renamed = {each.same_as: name for name, each in new.items() if each.same_as}
+    contested = [*renamed.values(), *(name for name, each in resemblances.items() if name not in new and each.coverage)]
+    train, held_out = _hold_out(labelled) if contested else (labelled, Split((), ()))
+
+    torch.manual_seed(spec.settings.seed)
+    starts_from = {name: each.look_alikes[0] for name, each in new.items() if each.look_alikes}
+    branch = Branch(base, Detector.load(base, objects), train.classes, spec.expert.depth, None, starts_from)
+    if parent:
+        branch.inherit(Branch.load(parent, objects))
+    loss, schedule = partial(_SparingLoss, unlabelled=inherited), Schedule.of(spec.settings)
+    facts = fit_branch(session, branch, (train, spec.validation), spec.settings, schedule, objective=loss)
+    network = branch.save(objects)
+    if session.rank:
+        return Trained(network, facts)
+
+    look_alikes = {name: [renamed.get(other, other) for other in each.look_alikes] for name, each in new.items()}
+    rule = Arbitration("fitted", look_alikes=look_alikes)
+    network = _with(network.model_copy(update={"arbitration": rule.to_json()}), renamed=renamed)
+    network = _with(network, kept_by_base=_not_beaten(session, network, contested, held_out))
+    has_objects = any(each.coverage for each in resemblances.values())
+    attachments = {ORDINARY_CROPS: ordinary_crops(base, objects, hardware, labelled)} if has_objects else {}
+    return Trained(network, facts, _report(session, spec, network, starts_from), attachments)
+
+
+def _in_known_spelling(split: Split, known: Sequence[str]) -> Split:
+    """`Car` is the store's `car`."""
+    spelled = (name if (index := index_of(name, known)) is None else known[index] for name in split.classes)
+    return replace(split, classes=tuple(dict.fromkeys(spelled)))
+
+
+def _hold_out(split: Split) -> tuple[Split, Split]:
+    """Nothing is held out where there would be too little to judge by."""
+    examples = {example.sample: example for example in split.examples if example.sample}
+    rest, held = (
+        replace(split, examples=[examples[sample] for sample in samples])
+        for samples in hold_out(list(examples), HELD_OUT_SHARE)
+    )
+    return (rest, held) if max(_boxes(held).values(), default=0) >= FEWEST_BOXES else (split, Split((), ()))
+
+
+def _boxes(split: Split) -> Counter[str]:
+    return Counter(split.classes[label] for index in range(len(split)) for label in split.boxes(index).labels)
+
+
+def _with(network: Network, **architecture: object) -> Network:
+    return network.model_copy(update={"architecture": network.architecture | architecture})
+
+
+def _score(session: Session, network: Network, split: Split, *, by_base: bool = False) -> Json:
+    """`by_base` scores the base, under the branch's names."""
+    network = _with(network, kept_by_base=network.classes) if by_base else network
+    return score_expert(YoloExpert(network, session.store.objects, session.hardware), split)
+
+
+def _not_beaten(session: Session, network: Network, contested: Sequence[str], held_out: Split) -> list[str]:
+    """Of the classes that the base finds too, those that it goes on answering for."""
+    if not (boxes := _boxes(held_out)):
+        return list(contested)
+    before, after = (_score(session, network, held_out, by_base=each)["ap"] for each in (True, False))
+    return [name for name in contested if boxes[name] < FEWEST_BOXES or after.get(name, 0) <= before.get(name, 0)]
+
+
+def _report(session: Session, spec: TrainSpec, network: Network, starts_from: Mapping[str, str]) -> Json:
+    renamed = network.architecture["renamed"]
+    metrics: Json = {
+        "kept_by_base": network.architecture["kept_by_base"],
+        "same_as": {name: theirs for theirs, name in renamed.items()},
+        "starts_from": dict(starts_from),
+    }
+    if spec.validation:
+        metrics["ap_of_base"] = _score(session, network, spec.validation, by_base=True)["ap"]
+    if spec.base_data:
+        old = replace(spec.base_data, classes=tuple(renamed.get(n, n) for n in network.root.classes), aliases=renamed)
+        before, after = (_score(session, network, old, by_base=each) for each in (True, False))
+        metrics |= forgetting(before, after)
+    return metrics

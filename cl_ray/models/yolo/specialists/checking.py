@@ -1,0 +1,140 @@
+"""Learning a class's crop check: gathering the crops, screening the ordinary ones, and fitting the classifier."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cl_ray.core.boxes import CONFIDENCE
+from cl_ray.core.hardware import Hardware
+from cl_ray.core.names import index_of
+from cl_ray.data.examples import Example, Split
+from cl_ray.models.yolo.arbitration import Arbitration
+from cl_ray.models.yolo.specialists.calibration import with_rule
+from cl_ray.models.yolo.specialists.crop_classifier import ORDINARY, OTHER, Crops, fit_classifier, suspicion
+from cl_ray.models.yolo.specialists.crops import CropCollector, gather
+from cl_ray.models.yolo.specialists.negatives import Negatives
+from cl_ray.models.yolo.specialists.spec import Extended, SpecialistSpec
+from cl_ray.store import Network, Objects
+
+SUSPECT_FROM, CONFIRMED_SUSPECT_FROM = 0.6, 1.0
+"""`--extend` is how confirmed false alarms come in, so it doubts only what is as typical as the class's own objects."""
+RELABELLING_THRESHOLD, RELABELLING_POWER = 0.5, 0.05
+"""The base's score says little about the new class. It only picks the best of several boxes on one object."""
+TYPICAL_SCORE = 0.9
+
+
+def proposals(base: Network, classes: tuple[str, ...], look_alikes: Mapping[str, Sequence[str]]) -> Network:
+    """A specialist without a branch, whose claims are the base's boxes of look-alikes."""
+    proposed_by = sorted({name for names in look_alikes.values() for name in names})
+    architecture = {"proposed_by": proposed_by}
+    return Network(
+        kind="crops", architecture=architecture, classes=classes, preprocessing={}, weights=base.weights, base=base
+    )
+
+
+class Fitted(NamedTuple):
+    network: Network
+    cautious: list[str]
+    """The labels whose checks have seen too few ordinary frames."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The crops that a class's checks are fitted to."""
+
+    spec: SpecialistSpec
+    embedder: str
+    labels: Sequence[str]
+    """Those that get a check."""
+    own: Crops
+    """Of earlier versions, the training pictures and the negatives."""
+    held_out: Crops
+    of_conditions: Crops
+    negatives: Negatives
+    hardest: Sequence[Example]
+    """The negatives that are learned from, those most like the class first."""
+
+    @property
+    def kept(self) -> Crops:
+        return Crops.join([self.own, self.held_out]).distinct()
+
+    def check(self, specialist: Network, rule: Arbitration, *, with_held_out: bool = True) -> Fitted:
+        """`specialist` under `rule`, whose thresholds are those for its claims before any check."""
+        crops = Crops.join([self.of_conditions, self.kept if with_held_out else self.own]).distinct()
+        relabels = specialist.kind == "crops"
+        power = RELABELLING_POWER if relabels else 1
+        checks, cautious = {}, []
+        for label in [label for label in self.labels if label in crops.labels]:
+            strictness = self.spec.specialist.second_look
+            classifier = fit_classifier(crops, label, strictness, has_look_alikes=bool(rule.look_alikes[label]))
+            # A claim with a typical score then just reaches the threshold when its crop is on the line.
+            checks[label] = classifier.as_check(min(0.9, rule.thresholds[label] / TYPICAL_SCORE**power), power)
+            cautious += [label] * classifier.is_cautious
+        specialist = specialist.model_copy(update={"embedder": self.embedder if checks else None})
+        return Fitted(with_rule(specialist, replace(rule, checks=checks, likeness={}, relabels=relabels)), cautious)
+
+
+def gather_evidence(
+    spec: SpecialistSpec,
+    look_alikes: Mapping[str, Sequence[str]],
+    negatives: Negatives,
+    of_conditions: Sequence[str],
+    objects: Objects,
+    hardware: Hardware,
+) -> Evidence:
+    """`of_conditions` are the files in which the store's conditions keep their ordinary objects.
+
+    A class with look-alikes learns against the base's boxes of those. Any other gets a check only when it is extended
+    with negatives, and learns against its own false alarms.
+    """
+    classes, extended = spec.train.classes, spec.extended
+    proposer, labels = proposals(spec.base, classes, look_alikes), [name for name in classes if look_alikes[name]]
+    if extended and not labels:
+        proposer = extended.network
+        labels = list(classes if negatives.learned else Arbitration.from_json(proposer.arbitration).checks)
+    # With nothing to check, the class's own objects are still kept, for a later `--extend`.
+    collector = CropCollector(spec.base, proposer if labels else None, objects, hardware)
+    earlier = [Crops.from_arrays(objects.get_arrays(extended.crops))] if extended and extended.crops else []
+    train, held_out = (collector.labelled(split, with_boxes=bool(labels)) for split in (spec.train, spec.held_out))
+    known, nothing = Crops.join([*earlier, train]), gather([])
+    labels = [label for label in labels if label in known.labels or label in held_out.labels]
+    if not labels:
+        return Evidence(spec, collector.weights, labels, known, held_out, nothing, negatives, ())
+
+    by_frame = collector.unlabelled(Split(classes, negatives.learned), len(negatives.learned))
+    by_frame = [_as_negatives(crops, extended) for crops in by_frame]
+    alike = [name for names in look_alikes.values() for name in names]
+    conditions = Crops.join([nothing, *(_ordinary(objects, file, alike) for file in of_conditions if alike)])
+
+    everything = Crops.join([known, held_out, conditions, gather(by_frame)])
+    suspicions = np.max([suspicion(everything, label) for label in labels], axis=0)
+    lengths = [len(known) + len(held_out), len(conditions), *map(len, by_frame)]
+    _, of_condition_crops, *of_frames, _ = np.split(suspicions, np.cumsum(lengths))
+    by_suspicion = np.array([each.max(initial=-np.inf) for each in of_frames])
+    limit = CONFIRMED_SUSPECT_FROM if extended else SUSPECT_FROM
+    clean = np.flatnonzero(by_suspicion < limit).tolist()
+    return Evidence(
+        spec,
+        collector.weights,
+        labels,
+        Crops.join([known, gather([by_frame[index] for index in clean], are_ordinary=True)]),
+        held_out,
+        conditions.where(of_condition_crops < SUSPECT_FROM),
+        negatives.screened(by_suspicion, limit),
+        [negatives.learned[index] for index in sorted(clean, key=lambda index: -by_suspicion[index])],
+    )
+
+
+def _as_negatives(crops: Crops, extended: Extended | None) -> Crops:
+    """What the extended version fires on was picked as a false alarm, so it does not tell how common those are."""
+    checks = Arbitration.from_json(extended.network.arbitration).checks.values() if extended else ()
+    fires = [any(check.rescore(1, embedding) >= CONFIDENCE for check in checks) for embedding in crops.embeddings]
+    return replace(crops, labels=np.where(np.array(fires, bool), OTHER, ORDINARY))
+
+
+def _ordinary(objects: Objects, file: str, look_alikes: Sequence[str]) -> Crops:
+    crops = Crops.from_arrays(objects.get_arrays(file))
+    alike = crops.where(np.array([index_of(label, look_alikes) is not None for label in crops.labels], bool))
+    return replace(alike, labels=np.full(len(alike), ORDINARY))
