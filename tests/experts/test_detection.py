@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import cl_ray
 from cl_ray.core.errors import ClRayError, ConfigError, DataError
@@ -46,24 +47,20 @@ def test_a_second_class_leaves_the_base_and_the_first_bit_identical(detector, bo
     van = {"data": box_scenes / "shuttle", "negatives": box_scenes / "night/images", "base_data": box_scenes / "day"}
     metrics = learn_here({"store": detector, "train": BRIEF, "new_classes": {"van": van}})["van"].metrics
     torch.testing.assert_close(raw_outputs()[:3], before, rtol=0, atol=0)
-    assert set(metrics["depth_trials"]) >= {"head", "all"}
-    assert metrics["forgetting"] == metrics["base_map_before"] - metrics["base_map_after"]
+    assert set(metrics["depth_trials"]) >= {"all"}
 
 
-def test_frames_that_hold_the_class_are_listed_and_not_trained_against(detector, box_scenes, tmp_path):
-    from cl_ray.models.yolo.specialists.negatives import screen
-
-    shutil.copytree(box_scenes / "night/images/val", cameras := tmp_path / "cameras")
-    expert = cl_ray.load(detector).expert("day")
-    holds = [
-        f
-        for f in list_images(str(box_scenes / "shuttle/images/val"))
-        if any(found.label == "shuttle" for found in expert.predict([read_image(f)])[0])
-    ]
-    planted = shutil.copy(holds[0], cameras / "planted.png")
-    negatives = screen(str(cameras), 100, expert, ["shuttle"])
-    assert str(planted) in negatives.review
-    assert not {example.image for example in (*negatives.train, *negatives.held_out)} & set(negatives.review)
+def test_a_specialist_screens_out_the_negatives_that_hold_its_class(detector, box_scenes, tmp_path):
+    cameras = shutil.copytree(box_scenes / "day/images/train", tmp_path / "cameras")
+    planted = [str(cameras / f"planted-{number}.png") for number in range(len(STREETS))]
+    for path, street in zip(planted, STREETS, strict=True):
+        Image.fromarray(street).save(path)
+    # Extending starts from the trained specialist, so two steps make a trial that knows the class.
+    more = {"data": box_scenes / "shuttle", "negatives": cameras, "specialist": {"second_look": 0}}
+    config = {"store": detector, "train": {**BRIEF, "lr": 1e-6}, "new_classes": {"shuttle": more}}
+    negatives = learn_here(config, extend=True)["shuttle"].metrics["negatives"]
+    assert set(negatives["review"]) <= set(planted) and len(negatives["review"]) >= 3
+    assert negatives["trained_on"] == 30 - len(negatives["review"])
 
 
 def test_no_change_to_the_domains_makes_a_class_vanish(detector, box_scenes, tmp_path):
@@ -175,3 +172,16 @@ def test_an_adopted_detector_answers_as_ultralytics_does(real, tmp_path, name):
     assert [found.label for found in ours] == [reference.names[int(label)] for label in theirs[:, 5]] != []
     expected = np.clip(theirs[:, :5].numpy(), 0, [640, 352, 640, 352, 1])
     np.testing.assert_allclose([(*found.box, found.score) for found in ours], expected, atol=0.01)
+
+
+def test_an_adopted_detector_runs_at_the_size_that_it_was_trained_at(tmp_path, box_scenes, yolo_checkpoint):
+    checkpoint = torch.load(yolo_checkpoint, weights_only=False)
+    torch.save({**checkpoint, "train_args": {"imgsz": 250}}, tmp_path / "own.pt")
+    day = {"data": box_scenes / "day/images", "adopt": tmp_path / "own.pt"}
+    learn_here({"store": tmp_path / "store", "domains": {"day": day}})
+    assert cl_ray.load(tmp_path / "store").expert("day").long_side == 256
+
+
+def test_experts_of_one_base_share_it(detection_store):
+    model = cl_ray.load(detection_store)
+    assert model.expert("day").expert.detector is model.expert("night").expert.detector

@@ -6,11 +6,11 @@ import numpy as np
 
 from cl_ray.core.boxes import CONFIDENCE, SAME_OBJECT, overlaps
 from cl_ray.core.hardware import Hardware
-from cl_ray.core.names import index_of
+from cl_ray.core.names import index_of, name_key
 from cl_ray.core.tensors import to_batch
 from cl_ray.data.examples import Split
 from cl_ray.data.splitting import spread
-from cl_ray.models.yolo.arbitration import LOOK_FROM, arbitrate
+from cl_ray.models.yolo.arbitration import LOOK_FROM, PEOPLE, arbitrate
 from cl_ray.models.yolo.expert import YoloExpert
 from cl_ray.store import Network, Objects
 
@@ -18,7 +18,7 @@ MOST_FRAMES = 64
 FAINTEST = 0.01
 """A base class is a look-alike from this mean score on the objects. Five pictures show few of them outright."""
 TIGHT = 0.7
-"""A look-alike's boxes have this mean IoU. Looser ones are on something else, such as a scooter's rider."""
+"""Between a person and a thing, boxes of a lower mean IoU are a rider and what is ridden."""
 FEWEST_FOUND = 0.2
 """If the base finds a smaller share of a class, it is only guessing."""
 SAME_CLASS_SHARE, FEWEST_OBJECTS = 0.8, 5
@@ -85,7 +85,9 @@ def _resemblance(
 ) -> Resemblance:
     """`scores` and `ious` are (objects, base classes). `exclusive` is the share of each one's boxes on the objects."""
     mean = scores.mean(0)
-    is_alike = (mean >= FAINTEST) & ((scores * ious).sum(0) >= TIGHT * scores.sum(0))
+    is_tight = (mean >= FAINTEST) & ((scores * ious).sum(0) >= TIGHT * scores.sum(0))
+    is_person = np.array([name_key(name) in PEOPLE for name in base.classes])
+    is_alike = is_tight | ((mean >= FAINTEST) & ~is_person & ~(is_tight & is_person).any())
     alike = [row for row in np.argsort(-mean).tolist() if is_alike[row]]
     found = scores[(scores[:, alike] >= LOOK_FROM).any(1)]
     if len(found) < FEWEST_FOUND * len(scores):

@@ -81,9 +81,10 @@ def _old(planner: MethodPlanner, subject: str) -> Target:
 
 
 def _whole(spec: SpecialistSpec, train: Split, steps: int) -> TrainSpec:
-    """A spec for all of the detector's layers, at the rate that a deep specialist gets."""
+    """A spec for all of the detector's layers and classes, at the rate that a deep specialist gets."""
     settings = DEEP_BUDGET.fill(with_steps(spec.settings, steps), len(train))
-    return TrainSpec(train, spec.held_out, (0, 0), ExpertSettings(), settings, spec.base)
+    train = replace(train, classes=tuple(dict.fromkeys([*spec.base.classes, *train.classes])))
+    return TrainSpec(train, spec.held_out, (0, 0), ExpertSettings(depth="all"), settings, spec.base)
 
 
 def _in_turn(planner: MethodPlanner, **strategy: Any) -> list[Stage]:
