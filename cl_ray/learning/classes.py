@@ -8,6 +8,7 @@ from cl_ray.config import NewClass, SpecialistSettings, merge, validate
 from cl_ray.core.errors import ConfigError, DataError, choices, redact
 from cl_ray.core.hardware import CPU
 from cl_ray.core.names import index_of
+from cl_ray.data.splitting import spread
 from cl_ray.data.video import list_sources
 from cl_ray.io import files
 from cl_ray.learning.class_job import class_job
@@ -21,7 +22,7 @@ from cl_ray.store import Network
 from cl_ray.store.records import digest_of
 
 BASE_DOMAIN = "base"
-PROBE_FRAMES = 8
+PROBE_FRAMES = 16
 
 
 def plan_base(plan: Plan) -> Step | None:
@@ -51,7 +52,9 @@ def _base_for_unknown_frames(plan: Plan) -> Network | None:
         if step.expert and step.as_parent and (base := step.as_parent.base) and base.kind == "yolo":
             from cl_ray.models.yolo.survey import survey
 
-            resemblances = survey(base, plan.objects, CPU, step.expert.spec.train, PROBE_FRAMES)
+            train = step.expert.spec.train
+            some = replace(train, examples=[train.examples[index] for index in spread(len(train), PROBE_FRAMES)])
+            resemblances = survey(base, plan.objects, CPU, some)
             if any(
                 index_of(label, each.look_alikes) is not None or each.same_as for label, each in resemblances.items()
             ):

@@ -19,7 +19,7 @@ SAME_BOX = 0.8
 """The IoU from which two labels that are not known to be confused are on one object."""
 PEOPLE = {"person", "people", "pedestrian", "rider"}
 """A rider's box can be nearly that of the bicycle."""
-LOOK_FROM, MOST_LOOKS = 0.1, 16
+LOOK_FROM, MOST_LOOKS = 0.1, 32
 """Claims have their crops checked from this score up, so many in a frame. The rest count as unlike the class."""
 
 

@@ -17,6 +17,7 @@ from cl_ray.models.yolo.specialists.crops import CropCollector, gather
 from cl_ray.models.yolo.specialists.negatives import Negatives
 from cl_ray.models.yolo.specialists.spec import Extended, SpecialistSpec
 from cl_ray.store import Network, Objects
+from cl_ray.store.objects import Pending
 
 SUSPECT_FROM, CONFIRMED_SUSPECT_FROM = 0.6, 1.0
 """`--extend` is how confirmed false alarms come in, so it doubts only what is as typical as the class's own objects."""
@@ -94,8 +95,10 @@ def gather_evidence(
     if extended and not labels:
         proposer = extended.network
         labels = list(classes if negatives.learned else Arbitration.from_json(proposer.arbitration).checks)
-    # With nothing to check, the class's own objects are still kept, for a later `--extend`.
-    collector = CropCollector(spec.base, proposer if labels else None, objects, hardware)
+    if labels:
+        collector = CropCollector(spec.base, proposer, objects, hardware)
+    else:  # The class's own objects are kept all the same, for a later `--extend`. The embedder is not.
+        collector = CropCollector(spec.base, None, Pending(objects.folder), hardware)
     earlier = [Crops.from_arrays(objects.get_arrays(extended.crops))] if extended and extended.crops else []
     train, held_out = (collector.labelled(split, with_boxes=bool(labels)) for split in (spec.train, spec.held_out))
     known, nothing = Crops.join([*earlier, train]), gather([])

@@ -2,6 +2,7 @@
 
 from cl_ray.core.errors import DataError
 from cl_ray.core.hardware import CPU
+from cl_ray.models.yolo.arbitration import Arbitration
 from cl_ray.models.yolo.specialists.spec import Method, SpecialistSpec
 from cl_ray.store import Objects
 
@@ -18,6 +19,8 @@ def choose_method(spec: SpecialistSpec, objects: Objects) -> Method:
     is_free = spec.has_crop_check and spec.specialist.depth == "auto" and len(spec.pictures) < ENOUGH_TO_TRAIN
     if asked == "trained" or (asked == "auto" and not is_free):
         return "trained"
+    if spec.extended and all(Arbitration.from_json(spec.extended.network.arbitration).look_alikes.values()):
+        return "crops"  # The pictures that someone adds are often the few that the base has trouble with.
     from cl_ray.models.yolo.survey import survey
 
     resemblances = survey(spec.base, objects, CPU, spec.pictures, PROBE_FRAMES)

@@ -17,6 +17,7 @@ from cl_ray.models.yolo.expert import YoloExpert
 from cl_ray.models.yolo.specialists.crop_classifier import OTHER, Crops
 from cl_ray.models.yolo.specialists.second_look import Embedder
 from cl_ray.store import Network, Objects
+from cl_ray.store.objects import Pending
 
 MOST_PICTURES, MOST_CONDITION_FRAMES = 256, 100
 MOST_GROUPS = 40
@@ -82,5 +83,5 @@ def gather(by_frame: Sequence[Crops], *, are_ordinary: bool = False) -> Crops:
 
 def ordinary_crops(base: Network, objects: Objects, hardware: Hardware, split: Split) -> str:
     """Store a condition's objects under the base's labels, so that a later class needs no negatives of its own."""
-    by_frame = CropCollector(base, None, objects, hardware).unlabelled(split, MOST_CONDITION_FRAMES)
+    by_frame = CropCollector(base, None, Pending(objects.folder), hardware).unlabelled(split, MOST_CONDITION_FRAMES)
     return objects.put_arrays(gather(by_frame, are_ordinary=True).to_arrays())

@@ -29,6 +29,8 @@ HEAD_COVERAGE = 0.85
 """A head is enough for a class of which the base boxes this share."""
 HARD_SHARE = 0.2
 """Where a crop check learns from all the negatives, the branch gets the hardest: so many for each picture."""
+FEWEST_TO_REFIT = 20
+"""With fewer held-out objects, an extended specialist keeps its threshold."""
 SUSPECT_QUANTILE = 1 / 3
 """A negative is doubted if the trial is as sure of it as of this share of the class's own objects."""
 
@@ -68,7 +70,11 @@ class BranchTraining:
         network, rule = branch.save(objects), self.rule
         if rule.mode == "fitted":
             hits = held_out_hits(network, rule, objects, session.hardware, spec.held_out.plus(held_out))
-            rule = replace(rule, thresholds={label: best_threshold(each) for label, each in hits.items()})
+            earlier = Arbitration.from_json(self.start.arbitration).thresholds if self.start else {}
+            fitted = {
+                n: best_threshold(each) for n, each in hits.items() if each.objects >= FEWEST_TO_REFIT or not earlier
+            }
+            rule = replace(rule, thresholds=earlier | fitted)
         return TrainedBranch(network, rule, negatives, facts, trials)
 
     def _depth(self) -> tuple[str | int, dict[str, float]]:
