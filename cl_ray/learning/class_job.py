@@ -10,10 +10,10 @@ from cl_ray.core.results import Answer
 from cl_ray.engine.jobs import Job, Result, Session, job_key
 from cl_ray.inference.routing import Routing
 from cl_ray.learning.steps import Plan
-from cl_ray.models.base import Expert, in_groups
+from cl_ray.models.base import STATISTICS, Expert, in_groups
 from cl_ray.models.kinds import added_to, load_expert
 from cl_ray.models.yolo.specialists.job import TrainSpecialist
-from cl_ray.models.yolo.specialists.spec import ORDINARY_CROPS, SpecialistSpec
+from cl_ray.models.yolo.specialists.spec import SpecialistSpec
 from cl_ray.store import Network, RouterRecord, Version
 
 
@@ -73,7 +73,7 @@ class LearnClass(TrainSpecialist):
                 domain.version,
                 domain.network or Network.model_validate(expert["network"]),
                 router.get("part", domain.router_part),
-                expert.get("attachments", {}).get(ORDINARY_CROPS, domain.ordinary_crops),
+                expert.get("attachments", {}).get(STATISTICS, domain.ordinary_crops),
             )
         return domains
 
@@ -81,7 +81,7 @@ class LearnClass(TrainSpecialist):
 def class_job(plan: Plan, name: str, role: str, spec: SpecialistSpec, inputs: Any) -> Job:
     """It waits for the conditions that the same command learns."""
     domains = {
-        other: ServedDomain(v.id, v.networks[0], v.router_part, v.attachments.get(ORDINARY_CROPS))
+        other: ServedDomain(v.id, v.networks[0], v.router_part, v.attachments.get(STATISTICS))
         for other, v in plan.live("domain").items()
     }
     steps = [step for step in plan.steps.values() if step.kind == "domain" and not step.known]

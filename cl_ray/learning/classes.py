@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cl_ray.config import NewClass, SpecialistSettings, merge, validate
-from cl_ray.core.errors import ConfigError, DataError, choices, redact
+from cl_ray.core.errors import ConfigError, DataError, redact
 from cl_ray.core.hardware import CPU
 from cl_ray.core.names import index_of
 from cl_ray.data.splitting import spread
@@ -106,10 +106,7 @@ def plan_class(plan: Plan, name: str) -> Step:
 
 def _plan_extension(plan: Plan, name: str, new: NewClass) -> Step:
     """The new version keeps the identity of the live one, so `train` with the first config leaves it alone."""
-    if not (live := plan.live("class").get(name)):
-        raise ConfigError(
-            f"{plan.store} has no live class named {name!r} to extend. {choices(name, plan.live('class'))}"
-        )
+    live = plan.to_extend(name, "class")
     if not (new.data or new.negatives):
         raise ConfigError(f"There is nothing to extend {name} with. Give more pictures, --negatives or both.")
     for location in (new.data, new.negatives):
@@ -126,8 +123,7 @@ def _plan_extension(plan: Plan, name: str, new: NewClass) -> Step:
     )
     if extension in live.inputs.values():
         return Step(name, "class", "already extended with this", known=live)
-    number = 1 + sum(key.startswith("extension") for key in live.inputs)
-    identity = Identity(live.settings, live.inputs | {f"extension {number}": extension})
+    identity = Identity(live.settings, live.inputs | {f"extension of {live.id}": extension})
     if (step := plan.recall(name, "class", identity)).known:
         return step
 
@@ -149,7 +145,7 @@ def _with_jobs(plan: Plan, step: Step, specs: Sequence[SpecialistSpec], new: New
     for index, spec in enumerate(specs, len(step.networks)):
         role = f"specialist {index + 1}" if index else "specialist"
         jobs[role] = class_job(plan, step.name, role, spec, (step.name, step.identity, new.base_data))
-    return replace(step, jobs=jobs, specialists=specs)
+    return replace(step, jobs=jobs, specialists=specs, left_out=data.left_out if data else {})
 
 
 def _bases_in_service(plan: Plan) -> list[Network]:

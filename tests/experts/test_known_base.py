@@ -196,3 +196,12 @@ def test_a_condition_leaves_unknown_frames_to_the_base_and_its_objects_to_later_
     assert [route.domain for route in routes] == ["day", "base"]
     metrics = add(store, data=shuttle_pictures(tmp_path / "five", 5, seed=3)).metrics
     assert (metrics["condition_frames"], metrics["cautious"]) == (48, []) and metrics["recall"] > 40
+
+
+def test_an_extended_condition_keeps_the_classes_that_its_new_frames_do_not_label(base, box_scenes, tmp_path):
+    add_condition(store := tmp_path / "store", base, box_scenes / "day", ["Automobile", "walker"])
+    before = cl_ray.load(store).expert("day").classes
+    more = {"data": shuttle_pictures(tmp_path / "more", 6, seed=2), "train": STILL}
+    learn_here({"store": store, "domains": {"day": more}}, extend=True, force=True)
+    assert cl_ray.load(store).expert("day").classes == (*before, "shuttle")
+    assert any(d.label == "Automobile" for p in cl_ray.load(store).predict(STREETS, domain="day") for d in p.detections)

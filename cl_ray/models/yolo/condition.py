@@ -15,14 +15,14 @@ from cl_ray.engine.batches import Batch
 from cl_ray.engine.jobs import Session
 from cl_ray.engine.schedule import Schedule
 from cl_ray.metrics.detection import forgetting
-from cl_ray.models.base import Json, Trained, TrainSpec
+from cl_ray.models.base import STATISTICS, Json, Trained, TrainSpec
 from cl_ray.models.scoring import score_expert
 from cl_ray.models.yolo.arbitration import Arbitration
 from cl_ray.models.yolo.branch import Branch
 from cl_ray.models.yolo.expert import YoloExpert
 from cl_ray.models.yolo.network import Detector, Raw
-from cl_ray.models.yolo.specialists.crops import ordinary_crops
-from cl_ray.models.yolo.specialists.spec import ORDINARY_CROPS
+from cl_ray.models.yolo.specialists.crop_classifier import Crops
+from cl_ray.models.yolo.specialists.crops import gather, ordinary_crops
 from cl_ray.models.yolo.survey import Resemblance, survey
 from cl_ray.models.yolo.training import BranchLoss, agreed, fit_branch
 from cl_ray.store import Network
@@ -48,15 +48,16 @@ def learn_condition(session: Session, spec: TrainSpec, start: Network | None) ->
     base, objects, hardware = spec.base, session.store.objects, session.hardware
     assert base
     parent = start if start and start.base else None
+    extended = parent if spec.extends else None
     labelled = _in_known_spelling(_in_known_spelling(spec.train, parent.classes if parent else ()), base.classes)
     resemblances: dict[str, Resemblance] = agreed(session, survey(base, objects, hardware, labelled))
     # A class that the data only declares stays with the base, or with the parent if it is the parent's own.
-    inherited = [
-        n for n in labelled.classes if parent and n in parent.classes and n not in (*base.classes, *resemblances)
-    ]
-    labelled = replace(labelled, classes=(*resemblances, *inherited))
+    declared = [name for name in labelled.classes if parent and name in parent.classes and name not in base.classes]
+    unlabelled = [name for name in (extended.classes if extended else declared) if name not in resemblances]
+    labelled = replace(labelled, classes=(*resemblances, *unlabelled))
     new = {name: each for name, each in resemblances.items() if name not in base.classes}
-    renamed = {each.same_as: name for name, each in new.items() if each.same_as}
+    found = {each.same_as: name for name, each in new.items() if each.same_as}
+    renamed = found | (extended.architecture["renamed"] if extended else {})
     contested = [*renamed.values(), *(name for name, each in resemblances.items() if name not in new and each.coverage)]
     train, held_out = _hold_out(labelled) if contested else (labelled, Split((), ()))
 
@@ -65,19 +66,27 @@ def learn_condition(session: Session, spec: TrainSpec, start: Network | None) ->
     branch = Branch(base, Detector.load(base, objects), train.classes, spec.expert.depth, None, starts_from)
     if parent:
         branch.inherit(Branch.load(parent, objects))
-    loss, schedule = partial(_SparingLoss, unlabelled=inherited), Schedule.of(spec.settings)
+    loss, schedule = partial(_SparingLoss, unlabelled=unlabelled), Schedule.of(spec.settings)
     facts = fit_branch(session, branch, (train, spec.validation), spec.settings, schedule, objective=loss)
-    network = branch.save(objects)
+    network = _with(branch.save(objects), renamed=renamed)
     if session.rank:
         return Trained(network, facts)
 
-    look_alikes = {name: [renamed.get(other, other) for other in each.look_alikes] for name, each in new.items()}
-    rule = Arbitration("fitted", look_alikes=look_alikes)
-    network = _with(network.model_copy(update={"arbitration": rule.to_json()}), renamed=renamed)
-    network = _with(network, kept_by_base=_not_beaten(session, network, contested, held_out))
+    look_alikes = dict(Arbitration.from_json(extended.arbitration).look_alikes) if extended else {}
+    look_alikes |= {name: [renamed.get(other, other) for other in each.look_alikes] for name, each in new.items()}
+    network = network.model_copy(update={"arbitration": Arbitration("fitted", look_alikes=look_alikes).to_json()})
+    # Without evidence the base keeps a class, unless the expert that is extended had already won it.
+    beats_base = dict.fromkeys(contested, False)
+    if extended:
+        beats_base |= {name: name not in extended.architecture["kept_by_base"] for name in extended.classes}
+    beats_base |= _verdicts(session, network, contested, held_out)
+    network = _with(network, kept_by_base=[name for name, beats in beats_base.items() if not beats])
+
     has_objects = any(each.coverage for each in resemblances.values())
-    attachments = {ORDINARY_CROPS: ordinary_crops(base, objects, hardware, labelled)} if has_objects else {}
-    return Trained(network, facts, _report(session, spec, network, starts_from), attachments)
+    crops = [ordinary_crops(base, objects, hardware, labelled) if has_objects else gather([])]
+    crops += [Crops.from_arrays(objects.get_arrays(spec.extends))] if spec.extends else []
+    attachments = {STATISTICS: objects.put_arrays(Crops.join(crops).to_arrays())}
+    return Trained(network, facts, _report(session, spec, network, {} if extended else starts_from), attachments)
 
 
 def _in_known_spelling(split: Split, known: Sequence[str]) -> Split:
@@ -110,12 +119,13 @@ def _score(session: Session, network: Network, split: Split, *, by_base: bool = 
     return score_expert(YoloExpert(network, session.store.objects, session.hardware), split)
 
 
-def _not_beaten(session: Session, network: Network, contested: Sequence[str], held_out: Split) -> list[str]:
-    """Of the classes that the base finds too, those that it goes on answering for."""
-    if not (boxes := _boxes(held_out)):
-        return list(contested)
+def _verdicts(session: Session, network: Network, contested: Sequence[str], held_out: Split) -> dict[str, bool]:
+    """Whether the branch beats the base, for those of the classes that have enough boxes to tell."""
+    boxes = _boxes(held_out)
+    if not (judged := [name for name in contested if boxes[name] >= FEWEST_BOXES]):
+        return {}
     before, after = (_score(session, network, held_out, by_base=each)["ap"] for each in (True, False))
-    return [name for name in contested if boxes[name] < FEWEST_BOXES or after.get(name, 0) <= before.get(name, 0)]
+    return {name: after.get(name, 0) > before.get(name, 0) for name in judged}
 
 
 def _report(session: Session, spec: TrainSpec, network: Network, starts_from: Mapping[str, str]) -> Json:

@@ -57,7 +57,7 @@ class TrialPlanner:
             step = _plan_class(plan, name)
             # Frames whose scores get reported must not choose the settings.
             spec = step.specialists[0]
-            spec = replace(spec, reported=replace(spec.reported, examples=[]), base_data=None)
+            spec = replace(spec, reported=replace(spec.reported, examples=[]), base_data=None, method="trained")
             return TrialJob(Job.of(name, TrainSpecialist(spec), step.identity), spec, spec.base.tensor_files)
         step = _plan_domain(plan, name)
         assert step.expert and step.as_parent

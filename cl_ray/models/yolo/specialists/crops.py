@@ -81,7 +81,7 @@ def gather(by_frame: Sequence[Crops], *, are_ordinary: bool = False) -> Crops:
     return Crops(joined.embeddings, joined.labels, groups, frames if are_ordinary else 0)
 
 
-def ordinary_crops(base: Network, objects: Objects, hardware: Hardware, split: Split) -> str:
-    """Store a condition's objects under the base's labels, so that a later class needs no negatives of its own."""
+def ordinary_crops(base: Network, objects: Objects, hardware: Hardware, split: Split) -> Crops:
+    """A condition's objects under the base's labels, so that a later class needs no negatives of its own."""
     by_frame = CropCollector(base, None, Pending(objects.folder), hardware).unlabelled(split, MOST_CONDITION_FRAMES)
-    return objects.put_arrays(gather(by_frame, are_ordinary=True).to_arrays())
+    return gather(by_frame, are_ordinary=True)

@@ -12,8 +12,8 @@ HEAD_BUDGET, DEEP_BUDGET = Budget(1e-3, epochs=20), Budget(4e-4, epochs=20)
 """Pretrained layers below the head take a lower rate before they unlearn."""
 LOOK_ALIKE_STEPS = 240
 """At most, for a head that only has to tighten the boxes that the base already finds."""
-CROPS, ORDINARY_CROPS = "crops", "ordinary_crops"
-"""The attachments in which a class and a condition keep the embeddings of their objects."""
+CROPS = "crops"
+"""The attachment in which a class keeps the embeddings of the objects that it has seen."""
 
 Method = Literal["crops", "trained"]
 
