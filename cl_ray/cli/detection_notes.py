@@ -67,6 +67,11 @@ def _ordinary_frames(metrics: Metrics) -> Iterator[str]:
             "cautious and it will miss more. Give it 50 frames or more from your cameras, with "
             "add-class --extend --negatives SOURCE."
         )
+    if indistinct := metrics.get("indistinct"):
+        yield (
+            f"the crops of {_either(indistinct)} are hard to tell from its look-alikes, so it misses most objects to "
+            "avoid false alarms. Add pictures in which it is large, or try specialist.second_look=0."
+        )
     for frame in negatives.get("alarm_frames", ())[:MOST_LISTED]:
         yield f"review {frame}: it is counted as a false alarm, unless it does hold the class."
     for frame in (review := negatives.get("review", ()))[:MOST_LISTED]:

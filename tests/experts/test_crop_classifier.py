@@ -37,7 +37,7 @@ def test_hard_negatives_teach_what_easy_ones_cannot(seed):
 def test_objects_of_the_class_among_the_negatives_stand_out_from_the_hard_ones(seed):
     parts = [("ambulance", 10, "ambulance"), ("car", 300, ORDINARY), ("van", 6, ORDINARY), ("ambulance", 4, ORDINARY)]
     scores = suspicion(Crops.join(crops(*part, seed) for part in parts), "ambulance")
-    assert scores[-4:].min() > 0.6 > scores[10:-4].max()
+    assert scores[-4:].min() > 0 > scores[10:-4].max()
 
 
 def test_without_ordinary_frames_the_check_is_cautious():
@@ -82,3 +82,11 @@ def test_a_fifth_of_the_negatives_is_set_apart_in_blocks():
 )
 def test_wilson_intervals(count, total, bounds):
     assert interval(count, total) == pytest.approx(bounds, abs=0.05)
+
+
+def test_ordinary_objects_that_are_as_near_the_mean_as_the_class_are_not_suspected():
+    """As when all are small and blurred, and differ in one detail."""
+    ordinary = crops("van", 300, ORDINARY, frames=100)
+    own = crops("van", 20, "taxi")
+    own = replace(own, embeddings=(0.93 * own.embeddings + 0.3 * AXES[9]).astype(np.float16))
+    assert (suspicion(Crops.join([own, ordinary]), "taxi")[20:] < 0).all()

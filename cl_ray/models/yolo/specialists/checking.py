@@ -19,7 +19,7 @@ from cl_ray.models.yolo.specialists.spec import Extended, SpecialistSpec
 from cl_ray.store import Network, Objects
 from cl_ray.store.objects import Pending
 
-SUSPECT_FROM, CONFIRMED_SUSPECT_FROM = 0.6, 1.0
+TRUST_WHEN_EXTENDING = 0.4
 """`--extend` is how confirmed false alarms come in, so it doubts only what is as typical as the class's own objects."""
 RELABELLING_THRESHOLD, RELABELLING_POWER = 0.5, 0.05
 """The base's score says little about the new class. It only picks the best of several boxes on one object."""
@@ -39,6 +39,8 @@ class Fitted(NamedTuple):
     network: Network
     cautious: list[str]
     """The labels whose checks have seen too few ordinary frames."""
+    indistinct: list[str]
+    """Those whose line had to rise above their own typical object, to keep false alarms rare."""
 
 
 @dataclass(frozen=True)
@@ -66,15 +68,17 @@ class Evidence:
         crops = Crops.join([self.of_conditions, self.kept if with_held_out else self.own]).distinct()
         relabels = specialist.kind == "crops"
         power = RELABELLING_POWER if relabels else 1
-        checks, cautious = {}, []
+        checks, cautious, indistinct = {}, [], []
         for label in [label for label in self.labels if label in crops.labels]:
             strictness = self.spec.specialist.second_look
             classifier = fit_classifier(crops, label, strictness, has_look_alikes=bool(rule.look_alikes[label]))
             # A claim with a typical score then just reaches the threshold when its crop is on the line.
             checks[label] = classifier.as_check(min(0.9, rule.thresholds[label] / TYPICAL_SCORE**power), power)
             cautious += [label] * classifier.is_cautious
+            indistinct += [label] * (classifier.line > 1)
         specialist = specialist.model_copy(update={"embedder": self.embedder if checks else None})
-        return Fitted(with_rule(specialist, replace(rule, checks=checks, likeness={}, relabels=relabels)), cautious)
+        rule = replace(rule, checks=checks, likeness={}, relabels=relabels)
+        return Fitted(with_rule(specialist, rule), cautious, indistinct)
 
 
 def gather_evidence(
@@ -116,7 +120,7 @@ def gather_evidence(
     lengths = [len(known) + len(held_out), len(conditions), *map(len, by_frame)]
     _, of_condition_crops, *of_frames, _ = np.split(suspicions, np.cumsum(lengths))
     by_suspicion = np.array([each.max(initial=-np.inf) for each in of_frames])
-    limit = CONFIRMED_SUSPECT_FROM if extended else SUSPECT_FROM
+    limit = TRUST_WHEN_EXTENDING if extended else 0
     clean = np.flatnonzero(by_suspicion < limit).tolist()
     return Evidence(
         spec,
@@ -124,7 +128,7 @@ def gather_evidence(
         labels,
         Crops.join([known, gather([by_frame[index] for index in clean], are_ordinary=True)]),
         held_out,
-        conditions.where(of_condition_crops < SUSPECT_FROM),
+        conditions.where(of_condition_crops < 0),
         negatives.screened(by_suspicion, limit),
         [negatives.learned[index] for index in sorted(clean, key=lambda index: -by_suspicion[index])],
     )

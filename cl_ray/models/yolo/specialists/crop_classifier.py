@@ -14,12 +14,16 @@ FALSE_ALARM_RATE = 0.02
 """The line rises if the ordinary frames would give clearly more false alarms than this for each of them."""
 FEWEST_ORDINARY_FRAMES = 40
 """Fewer show too little of what else there is, and the check is then a cautious one."""
-LOWEST_LINE, HIGHEST_LINE = 0.45, 0.8
-"""As shares of a typical object's score. `specialist.second_look` adds to both."""
+LOWEST_LINE = 0.45
+"""As a share of a typical object's score. `specialist.second_look` adds to it."""
 HARD_FROM, HARD_WEIGHT = 0.3, 4.0
 """An object of no new class that scores this high counts so many times."""
 LIKENESS_WEIGHT = 2.0
 """A cautious check also asks that a crop be near the mean of the class's own."""
+NEAR = 0.85
+"""That helps if few of the other objects come this near, as a share of a typical object's nearness."""
+FEW, FEW_SHARE = 10, 0.05
+SUSPECT_FROM = 0.6
 STEEPNESS = 10.0
 """Logits between an ordinary object's score and that of a typical one of the class."""
 OTHER, ORDINARY = "", "?"
@@ -89,14 +93,16 @@ class Classifier(NamedTuple):
 
 
 def suspicion(crops: Crops, label: str) -> np.ndarray:
-    """How much each crop seems to be of the class, whatever its label. A typical one that is has 1.
+    """How much each crop seems to be of the class, whatever its label. From 0 up, it is likelier than not.
 
     Objects of the class among the ordinary ones would hide each other from a ridge fit, but not from the class's mean.
     """
-    is_class = crops.labels == label
-    features = _features(crops)
+    is_class, features = crops.labels == label, _features(crops)
     scores = _ridge(features, is_class, _balanced(is_class), crops.groups)[1]
-    return scores + LIKENESS_WEIGHT * (features @ _likeness(features, is_class, crops.groups))
+    if not _are_few(scores[~is_class] >= LOWEST_LINE):
+        return scores - scores.max() - 1  # The fit cannot tell, so it only ranks them.
+    likeness = _likeness(features, is_class, crops.groups)
+    return scores - 1 if likeness is None else scores + features @ likeness - SUSPECT_FROM
 
 
 def fit_classifier(crops: Crops, label: str, strictness: float, *, has_look_alikes: bool = True) -> Classifier:
@@ -105,13 +111,14 @@ def fit_classifier(crops: Crops, label: str, strictness: float, *, has_look_alik
     importance = _balanced(is_class)
     is_hard = ~is_class & (_ridge(features, is_class, importance, crops.groups)[1] >= HARD_FROM)
     weights, scores = _ridge(features, is_class, importance * np.where(is_hard, HARD_WEIGHT, 1), crops.groups)
-    if has_look_alikes and crops.ordinary_frames < FEWEST_ORDINARY_FRAMES:
-        weights += LIKENESS_WEIGHT * _likeness(features, is_class, crops.groups)
-        return Classifier(weights, LOWEST_LINE + strictness, is_cautious=True)
+    is_cautious = has_look_alikes and crops.ordinary_frames < FEWEST_ORDINARY_FRAMES
+    if is_cautious and (likeness := _likeness(features, is_class, crops.groups)) is not None:
+        weights, scores = weights + likeness, scores + features @ likeness
+    # A cautious check has only the other objects of the pictures to go by.
+    others = scores[~is_class if is_cautious else crops.labels == ORDINARY]
     expected = FALSE_ALARM_RATE * crops.ordinary_frames
-    beyond_allowed = np.sort(scores[crops.labels == ORDINARY])[::-1][math.ceil(expected + math.sqrt(expected)) :]
-    line = np.clip(beyond_allowed.max(initial=0), LOWEST_LINE + strictness, HIGHEST_LINE + strictness)
-    return Classifier(weights, float(line), is_cautious=False)
+    beyond_allowed = np.sort(others)[::-1][max(1, math.ceil(expected + math.sqrt(expected))) :]
+    return Classifier(weights, float(beyond_allowed.max(initial=LOWEST_LINE + strictness)), is_cautious)
 
 
 def _features(crops: Crops) -> np.ndarray:
@@ -144,10 +151,18 @@ def _ridge(
     return weights / scale, scores / scale
 
 
-def _likeness(features: np.ndarray, is_class: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Weights that score nearness to the class's mean: 0 for a typical object that it has not seen, -1 for none."""
+def _likeness(features: np.ndarray, is_class: np.ndarray, groups: np.ndarray) -> np.ndarray | None:
+    """Weights that score nearness to the class's mean, with 0 for a typical object that it has not seen.
+
+    None if that does not tell the class from the others, as when all are small and from the same camera.
+    """
     own, own_groups = features[is_class, :-1], groups[is_class]
     others = [own[own_groups != group] if (own_groups != group).any() else own for group in own_groups]
     means = np.stack([each.mean(0) for each in (*others, own)])
     means /= np.linalg.norm(means, axis=1, keepdims=True)
-    return np.append(means[-1] / max(float(np.median((own * means[:-1]).sum(1))), 0.05), -1)
+    weights = np.append(means[-1] / max(float(np.median((own * means[:-1]).sum(1))), 0.05), -1)
+    return LIKENESS_WEIGHT * weights if _are_few(features[~is_class] @ weights >= NEAR - 1) else None
+
+
+def _are_few(among_others: np.ndarray) -> bool:
+    return bool(among_others.sum() <= max(FEW, FEW_SHARE * len(among_others)))

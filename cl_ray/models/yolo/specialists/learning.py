@@ -77,12 +77,13 @@ def learn_class(session: Session, spec: SpecialistSpec, of_conditions: Sequence[
             label: min(rule.thresholds[label], CONFIDENCE) for label in evidence.labels if rule.look_alikes[label]
         }
         rule = replace(rule, thresholds=rule.thresholds | lowered)
-    checked, cautious = evidence.check(network, rule)
+    checked, cautious, indistinct = evidence.check(network, rule)
     is_scored_on_held_out = evidence.labels and spec.held_out and not spec.reported
     scored = evidence.check(network, rule, with_held_out=False).network if is_scored_on_held_out else checked
     notes |= {
         "method": "crops" if network.kind == "crops" else "both" if checked.embedder else "trained",
         "cautious": cautious,
+        "indistinct": indistinct,
         "condition_frames": evidence.of_conditions.ordinary_frames,
     }
     return LearnedClass(
