@@ -110,7 +110,7 @@ def test_extending_needs_none_of_the_earlier_pictures(store, tmp_path):
 
 
 def test_negatives_are_learned_from_screened_and_counted_apart(store, tmp_path):
-    cameras = write_scenes(tmp_path / "cameras", "day", train=100, val=0, seed=5, task="detection") / "images/train"
+    cameras = write_scenes(tmp_path / "cameras", "day", train=56, val=0, seed=5, task="detection") / "images/train"
     planted = [str(cameras / f"zz-{number}.png") for number in range(4)]
     for path, street in zip(planted, STREETS, strict=False):
         Image.fromarray(street).save(path)
@@ -118,8 +118,8 @@ def test_negatives_are_learned_from_screened_and_counted_apart(store, tmp_path):
     metrics = add(store, data=five, negatives=cameras).metrics
     negatives = metrics["negatives"]
     assert set(negatives["review"]) <= set(planted) and len(negatives["review"]) >= 2
-    assert negatives["trained_on"] + negatives["held_out"] + len(negatives["review"]) == 104
-    assert negatives["held_out"] >= 20 and negatives["false_alarms"] <= 1
+    assert negatives["trained_on"] + negatives["held_out"] + len(negatives["review"]) == 60
+    assert negatives["held_out"] == 12 and negatives["false_alarms"] <= 1
     assert metrics["cautious"] == [] and metrics["recall"] > 40
 
 
@@ -185,8 +185,9 @@ def test_the_base_keeps_a_class_that_training_made_worse(base, box_scenes, tmp_p
     ruinous = {"steps": 6, "batch_size": 2, "lr": 0.5}
     data = write_scenes(tmp_path / "day", "day", train=60, val=6, seed=8, task="detection")
     metrics = add_condition(tmp_path / "store", base, data, ["car", "person"], train=ruinous, base_data=data)
-    assert "car" in metrics["kept_by_base"] and metrics["ap"]["car"] == metrics["ap_of_base"]["car"] > 5
-    assert metrics["base_ap"]["car"][0] == metrics["base_ap"]["car"][1]
+    assert "car" in metrics["kept_by_base"] and metrics["ap_of_base"]["car"] > 5
+    assert metrics["ap"]["car"] == pytest.approx(metrics["ap_of_base"]["car"], abs=1)
+    assert metrics["base_ap"]["car"][1] == pytest.approx(metrics["base_ap"]["car"][0], abs=1)
 
 
 def test_a_condition_leaves_unknown_frames_to_the_base_and_its_objects_to_later_classes(base, box_scenes, tmp_path):

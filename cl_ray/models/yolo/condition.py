@@ -53,8 +53,9 @@ def learn_condition(session: Session, spec: TrainSpec, start: Network | None) ->
     resemblances: dict[str, Resemblance] = agreed(session, survey(base, objects, hardware, labelled))
     # A class that the data only declares stays with the base, or with the parent if it is the parent's own.
     declared = [name for name in labelled.classes if parent and name in parent.classes and name not in base.classes]
-    unlabelled = [name for name in (extended.classes if extended else declared) if name not in resemblances]
-    labelled = replace(labelled, classes=(*resemblances, *unlabelled))
+    earlier = extended.classes if extended else declared
+    unlabelled = [name for name in earlier if name not in resemblances]
+    labelled = replace(labelled, classes=tuple(dict.fromkeys([*earlier, *resemblances])))
     new = {name: each for name, each in resemblances.items() if name not in base.classes}
     found = {each.same_as: name for name, each in new.items() if each.same_as}
     renamed = found | (extended.architecture["renamed"] if extended else {})

@@ -17,9 +17,12 @@ class WholeDetector(YoloExpert):
 
     def __init__(self, network: Network, objects: Objects, hardware: Hardware) -> None:
         super().__init__(network, objects, hardware)
-        old = set(network.root.classes)
-        groups = [self._rows(0, network.classes, names) for names in (old, set(network.classes) - old)]
-        self.answerers, self.rule = [Answerer(self.classes, [rows for rows in groups if rows.labels])], ALL_LABELS
+        known = len(network.root.classes)
+        groups = [names for names in (self.classes[:known], self.classes[known:]) if names]
+        self.rows = [[network.classes.index(name) for name in names] for names in groups]
+        parts = [self._rows(output, names, set(names)) for output, names in enumerate(groups)]
+        self.answerers, self.rule = [Answerer(self.classes, parts)], ALL_LABELS
 
     def outputs(self, images: Tensor) -> list[Raw]:
-        return [self.branches[0](self.detector.maps(images, 0))]
+        raw = self.branches[0](self.detector.maps(images, 0))
+        return [raw._replace(scores=raw.scores[:, rows]) for rows in self.rows]
