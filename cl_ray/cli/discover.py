@@ -38,7 +38,8 @@ def discover(
     out.print(f"See {found.page}")
     if found.next_steps:
         how_to_label, command = found.next_steps
-        out.print(f"\n{how_to_label}\nThen learn it, under a name of your own in place of group-1:\n  {command}")
+        export = ", and the tool's export in place of LABELLED" * ("LABELLED" in command)
+        out.print(f"\n{how_to_label}\nThen learn it, with your own name for group-1{export}:\n  {command}")
     return None
 
 

@@ -201,3 +201,9 @@ def test_a_class_added_to_masks_is_scored_alone(scenes, tmp_path):
     iou = pytest.approx(100 * (found & truth).sum() / (found | truth).sum(), abs=0.1)
     assert result["classes"]["car"]["iou"] == {"car": iou} and found.any()
     assert (result["changes"]["car"]["before"], result["changes"]["car"]["after"]) == (0, iou)
+
+
+def test_a_first_domain_is_judged_with_nothing_to_compare(tmp_path):
+    learn(tmp_path / "store", "day", write_scenes(tmp_path / "day", "day", train=4, val=2, **SMALL), stage=True)
+    result = cl_ray.evaluate(tmp_path / "store", staged="day", report=tmp_path / "page.html")
+    assert result["domains"]["day"]["frames"] == 2 and "changes" not in result

@@ -6,10 +6,11 @@ from statistics import fmean
 from typing import Any
 
 from cl_ray.core.errors import ConfigError
+from cl_ray.graphs.runtimes import Backend
 from cl_ray.inference.model import Model
 from cl_ray.io import files
 from cl_ray.metrics import HEADLINE
-from cl_ray.store import StoreLocation
+from cl_ray.store import Manifest, Store, StoreLocation
 from cl_ray.tasks.evaluate.datasets import Location, choose_test_sets, named
 from cl_ray.tasks.evaluate.page import write_evaluation
 from cl_ray.tasks.evaluate.plain_yolo import is_checkpoint, plain_yolo
@@ -50,22 +51,21 @@ def evaluate(
         raise ConfigError(f"report: {report} is a folder. Give a file, such as report.html.")
     given = named(data)
     with ExitStack() as cleanup:
-        if not isinstance(store, Model) and is_checkpoint(store):
-            if staged or not given:
-                raise ConfigError(f"{store} is a checkpoint, not a store. It takes data to score on, and no --staged.")
-            model, title = cleanup.enter_context(plain_yolo(store, image_size)), files.locate(store)
-        elif image_size and not baseline:
-            raise ConfigError("--image-size is for a YOLO checkpoint. A store keeps the size that it learned with.")
-        else:
-            model = store if isinstance(store, Model) else Model(store)
+        if isinstance(store, Model) or not is_checkpoint(store):
+            if image_size and not baseline:
+                raise ConfigError("--image-size is for a YOLO checkpoint. A store keeps the size that it learned with.")
+            models, staged = _of_store(store, staged, given)
+            model = next(iter(models.values()))
             title = f"{model.store.location}, revision {model.manifest.revision}"
+        elif staged or not given:
+            raise ConfigError(f"{store} is a checkpoint, not a store. It takes data to score on, and no --staged.")
+        else:
+            model, title = cleanup.enter_context(plain_yolo(store, image_size)), files.locate(store)
+            models = {"live": model}
 
-        models = {"live": model}
-        if staged := staged or _only_staged(model, given):
-            if baseline:
+        if baseline:
+            if staged:
                 raise ConfigError(f"The staged {staged} is compared with the live store, so leave out --baseline.")
-            models["staged"] = _as_if_promoted(model, staged)
-        elif baseline:
             if model.task != "detection":
                 raise ConfigError(f"--baseline takes a detector, and {model.store} is a segmentation store.")
             size = image_size or next(iter(model.domains.values())).networks[0].root.preprocessing.get("long_side")
@@ -85,25 +85,36 @@ def evaluate(
         return result
 
 
-def _as_if_promoted(model: Model, name: str) -> Model:
-    revision = f"{model.store.location}@{model.manifest.revision}"
-    return Model(revision, model.hardware.precision, device=model.hardware.name, staged=name)
+def _of_store(
+    store: StoreLocation | Model, staged: str | None, names: Iterable[str]
+) -> tuple[dict[str, Model], str | None]:
+    """The live model if there is one, then any staged one, and the name that is staged in it."""
+    opened = store.store if isinstance(store, Model) else Store(store)
+    manifest = store.manifest if isinstance(store, Model) else opened.manifest()
+    revision = f"{opened.location}@{manifest.revision}"
+    if staged:
+        opened.as_if_promoted(manifest, staged)  # Refuses a wrong name before any network is loaded.
+    # Data named after a version that waits for `promote` would otherwise pass the other experts' score for its own.
+    waiting = {name for name in _staged(manifest, names) if not manifest.entries[name].live}
+    if len(judged := waiting | ({staged} if staged else set())) > 1:
+        raise ConfigError(f"{' and '.join(sorted(judged))} are staged. Judge one at a time.")
+    staged = next(iter(judged), None)
+    if staged and not opened.live(manifest, "domain"):
+        return {"staged": Model(revision, staged=staged)}, staged
+    live = store if isinstance(store, Model) else Model(store)
+    if not staged:
+        return {"live": live}, None
+    backend: Backend = "auto" if live.runtime else "torch"
+    promoted = Model(revision, live.hardware.precision, device=live.hardware.name, staged=staged, backend=backend)
+    return {"live": live, "staged": promoted}, staged
 
 
-def _only_staged(model: Model, names: Iterable[str]) -> str | None:
-    """Data named after a version that waits for `promote` would otherwise pass the other experts' score for its own."""
-    waiting = [name for name in _staged(model, names) if not model.manifest.entries[name].live]
-    if len(waiting) > 1:
-        raise ConfigError(f"{' and '.join(waiting)} are staged. Judge one at a time, such as --staged {waiting[0]}.")
-    return waiting[0] if waiting else None
-
-
-def _staged(model: Model, names: Iterable[str]) -> list[str]:
-    return [name for name in names if name in model.manifest.entries and model.manifest.entries[name].staged]
+def _staged(manifest: Manifest, names: Iterable[str]) -> list[str]:
+    return [name for name in names if name in manifest.entries and manifest.entries[name].staged]
 
 
 def _staged_notes(model: Model, given: Mapping[str, str]) -> list[str]:
-    names = _staged(model, given or model.manifest.entries)
+    names = _staged(model.manifest, given or model.manifest.entries)
     return [f"{name} has a staged version, which is not scored here. To judge it: --staged {name}" for name in names]
 
 

@@ -42,7 +42,7 @@ class Condition:
     name: str
     frames: int
     nearest: str
-    """The domain that answers for most of its frames now."""
+    """The domain that is nearest to most of its frames."""
     ranges: list[TimeRange]
     """When it is seen in videos."""
     folder: str
