@@ -218,9 +218,10 @@ def _onnxruntime() -> Any:
 def _in_int8(traced: Traced) -> bytes:
     """Matrix products alone, which is where transformers spend their time."""
     import onnx
-    from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.quantization import quant_utils, quantize_dynamic
 
     model = onnx.load_from_string(traced.onnx)
+    quant_utils.add_pre_process_metadata(model)  # Or it logs advice, which is of no use to our users.
     weighted = [node.name for node in model.graph.node if node.op_type in ("Conv", "Gemm", "MatMul")]
     with scratch_folder() as folder:
         quantize_dynamic(
