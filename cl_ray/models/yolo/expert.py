@@ -21,6 +21,8 @@ from cl_ray.models.yolo.network import Detector, Raw, freeze
 from cl_ray.store import Network, Objects
 from cl_ray.store.records import digest_of
 
+RARE_SHIFT = -1.5
+"""A look-alike that the class is seldom given is proposed from a score of 1/3. Most crops would be faint cars."""
 _FROZEN: WeakValueDictionary[tuple[str, str, Hardware], Detector] = WeakValueDictionary()
 
 
@@ -40,6 +42,8 @@ class Rows(NamedTuple):
     """0 is the base, and the branches follow."""
     labels: dict[int, int]
     """For each of the rows, the label that it gives."""
+    shifts: Sequence[float] = ()
+    """Added to the rows' logits."""
 
 
 class Answerer(NamedTuple):
@@ -78,7 +82,9 @@ class YoloExpert:
         if specialist.kind == "branch":
             rows = Rows(self._load(specialist), {row: row for row in range(len(specialist.classes))})
         else:
-            rows = Rows(0, {specialist.root.classes.index(name): 0 for name in specialist.architecture["proposed_by"]})
+            names, rare = specialist.architecture["proposed_by"], specialist.architecture.get("rare", ())
+            shifts = [RARE_SHIFT * (name in rare) for name in names]
+            rows = Rows(0, {specialist.root.classes.index(name): 0 for name in names}, shifts)
         self.answerers.append(Answerer(specialist.classes, [rows]))
 
     def predict(self, frames: Sequence[np.ndarray], confidence: float | None = None) -> list[list[Detection]]:
@@ -100,7 +106,10 @@ class YoloExpert:
         def of(rows: Rows) -> list[Found]:
             raw = raws[rows.output]
             picked, labels = torch.tensor([list(rows.labels), list(rows.labels.values())], device=raw.scores.device)
-            by_image = self.detector.head.candidates(raw._replace(scores=raw.scores[:, picked]), confidence)
+            scores = raw.scores[:, picked]
+            if rows.shifts:
+                scores = scores + torch.tensor(rows.shifts, device=scores.device)[:, None]
+            by_image = self.detector.head.candidates(raw._replace(scores=scores), confidence)
             return [found._replace(labels=labels[found.labels]) for found in by_image]
 
         return [[join(parts) for parts in zip(*map(of, each.parts), strict=True)] for each in self.answerers]

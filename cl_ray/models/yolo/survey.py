@@ -21,6 +21,8 @@ TIGHT = 0.7
 """Between a person and a thing, boxes of a lower mean IoU are a rider and what is ridden."""
 FEWEST_FOUND = 0.2
 """If the base finds a smaller share of a class, it is only guessing."""
+RARE_SHARE = 0.25
+"""Of the likeliest look-alike's mean score."""
 SAME_CLASS_SHARE, FEWEST_OBJECTS = 0.8, 5
 
 
@@ -34,6 +36,8 @@ class Resemblance:
     """The share of the objects that it boxes under those names."""
     same_as: str | None = None
     """The base's class that has the same objects: it is given to nearly all of them, and to little else."""
+    usual: tuple[str, ...] = ()
+    """The look-alikes that are not rare."""
 
 
 def survey(
@@ -95,4 +99,6 @@ def _resemblance(
     first, name = alike[0], base.classes[alike[0]]
     agreement = min((found.argmax(1) == first).mean(), exclusive[first])
     is_same = len(found) >= FEWEST_OBJECTS and agreement >= SAME_CLASS_SHARE and index_of(name, split.classes) is None
-    return Resemblance(tuple(base.classes[row] for row in alike), len(found) / len(scores), name if is_same else None)
+    names = tuple(base.classes[row] for row in alike)
+    usual = tuple(base.classes[row] for row in alike if mean[row] >= RARE_SHARE * mean[first])
+    return Resemblance(names, len(found) / len(scores), name if is_same else None, usual)

@@ -1,6 +1,6 @@
 """Learning a class's crop check: gathering the crops, screening the ordinary ones, and fitting the classifier."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -26,10 +26,14 @@ RELABELLING_THRESHOLD, RELABELLING_POWER = 0.5, 0.05
 TYPICAL_SCORE = 0.9
 
 
-def proposals(base: Network, classes: tuple[str, ...], look_alikes: Mapping[str, Sequence[str]]) -> Network:
+def proposals(spec: SpecialistSpec, look_alikes: Mapping[str, Sequence[str]], usual: Set[str]) -> Network:
     """A specialist without a branch, whose claims are the base's boxes of look-alikes."""
+    base, classes = spec.base, spec.train.classes
     proposed_by = sorted({name for names in look_alikes.values() for name in names})
-    architecture = {"proposed_by": proposed_by}
+    if spec.extended:
+        earlier = spec.extended.network.architecture
+        usual = {*usual, *(set(earlier.get("proposed_by", proposed_by)) - set(earlier.get("rare", ())))}
+    architecture = {"proposed_by": proposed_by, "rare": [name for name in proposed_by if name not in usual]}
     return Network(
         kind="crops", architecture=architecture, classes=classes, preprocessing={}, weights=base.weights, base=base
     )
@@ -84,6 +88,7 @@ class Evidence:
 def gather_evidence(
     spec: SpecialistSpec,
     look_alikes: Mapping[str, Sequence[str]],
+    proposer: Network,
     negatives: Negatives,
     of_conditions: Sequence[str],
     objects: Objects,
@@ -91,11 +96,11 @@ def gather_evidence(
 ) -> Evidence:
     """`of_conditions` are the files in which the store's conditions keep their ordinary objects.
 
-    A class with look-alikes learns against the base's boxes of those. Any other gets a check only when it is extended
-    with negatives, and learns against its own false alarms.
+    A class with look-alikes learns against `proposer`'s boxes of those. Any other gets a check only when it is
+    extended with negatives, and learns against its own false alarms.
     """
     classes, extended = spec.train.classes, spec.extended
-    proposer, labels = proposals(spec.base, classes, look_alikes), [name for name in classes if look_alikes[name]]
+    labels = [name for name in classes if look_alikes[name]]
     if extended and not labels:
         proposer = extended.network
         labels = list(classes if negatives.learned else Arbitration.from_json(proposer.arbitration).checks)

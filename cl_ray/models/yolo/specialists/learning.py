@@ -37,13 +37,14 @@ def learn_class(session: Session, spec: SpecialistSpec, of_conditions: Sequence[
     objects, hardware = session.store.objects, session.hardware
     resemblances = agreed(session, survey(spec.base, objects, hardware, spec.pictures))
     rule = _first_rule(spec, resemblances)
+    proposer = proposals(spec, rule.look_alikes, {name for each in resemblances.values() for name in each.usual})
     fewest = FEWEST_TO_COUNT_WHEN_EXTENDING if spec.extended else FEWEST_ORDINARY_FRAMES
     negatives, evidence = Negatives.read(spec.negatives, fewest), None
     if spec.has_crop_check:
         gathered = (
             None
             if session.rank
-            else gather_evidence(spec, rule.look_alikes, negatives, of_conditions, objects, hardware)
+            else gather_evidence(spec, rule.look_alikes, proposer, negatives, of_conditions, objects, hardware)
         )
         evidence = agreed(session, gathered)
         negatives = evidence.negatives
@@ -58,7 +59,7 @@ def learn_class(session: Session, spec: SpecialistSpec, of_conditions: Sequence[
         network = spec.extended.network
         rule = replace(rule, thresholds=Arbitration.from_json(network.arbitration).thresholds)
     else:
-        network = proposals(spec.base, spec.train.classes, rule.look_alikes)
+        network = proposer
         rule = replace(rule, thresholds=dict.fromkeys(network.classes, RELABELLING_THRESHOLD))
     if session.rank:
         return None
