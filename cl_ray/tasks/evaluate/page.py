@@ -56,6 +56,7 @@ def write_evaluation(
         tables["alarms"] = table("Alarms", note, alarms, {})
 
     if "changes" in result:
+        del tables["classes"]  # The comparison has them.
         roles = [ROLES[role]["title"] for role in next(iter(scored.values()))]
         report["comparison"] = {"metric": metric, "roles": roles, "changes": result["changes"], "verdict": verdict}
         samples = {name: _changed_frames(scores) for name, scores in scored.items()}
