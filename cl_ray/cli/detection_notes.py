@@ -88,6 +88,8 @@ def _beside_previous(metrics: Metrics) -> Iterator[str]:
             f"{old['correct']} and {metrics['counts']['correct']}; wrong boxes {previous['false_alarms']} and "
             f"{metrics['false_alarms']}."
         )
+    if own := metrics.get("own_crops"):
+        yield f"old and new on the {own['count']} crops of it that it keeps: {own['before']} and {own['after']} pass."
     if alarms := previous.get("alarms"):
         which = "that were set apart" if metrics["negatives"]["held_out"] else "that the new version learned from"
         yield f"old and new on {alarms['frames']} negatives {which}: {alarms['before']} and {alarms['after']} alarms."

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cl_ray.core.boxes import CONFIDENCE
 from cl_ray.core.hardware import Hardware
 from cl_ray.core.names import index_of
 from cl_ray.data.examples import Example, Split
@@ -15,12 +14,12 @@ from cl_ray.models.yolo.specialists.calibration import with_rule
 from cl_ray.models.yolo.specialists.crop_classifier import ORDINARY, OTHER, Crops, fit_classifier, suspicion
 from cl_ray.models.yolo.specialists.crops import CropCollector, gather
 from cl_ray.models.yolo.specialists.negatives import Negatives
-from cl_ray.models.yolo.specialists.spec import Extended, SpecialistSpec
+from cl_ray.models.yolo.specialists.spec import SpecialistSpec
 from cl_ray.store import Network, Objects
 from cl_ray.store.objects import Pending
 
-TRUST_WHEN_EXTENDING = 0.4
-"""`--extend` is how confirmed false alarms come in, so it doubts only what is as typical as the class's own objects."""
+CONFIRMED_SHARE = 0.5
+"""If the extended version fires on this share of the negatives, someone has picked them out as its false alarms."""
 RELABELLING_THRESHOLD, RELABELLING_POWER = 0.5, 0.05
 """The base's score says little about the new class. It only picks the best of several boxes on one object."""
 TYPICAL_SCORE = 0.9
@@ -116,7 +115,10 @@ def gather_evidence(
         return Evidence(spec, collector.weights, labels, known, held_out, nothing, negatives, ())
 
     by_frame = collector.unlabelled(Split(classes, negatives.learned), len(negatives.learned))
-    by_frame = [_as_negatives(crops, extended) for crops in by_frame]
+    alarms = sum(passes(extended.network, crops).any() for crops in by_frame) if extended else 0
+    are_confirmed = alarms > 0 and alarms >= CONFIRMED_SHARE * len(by_frame)
+    # Frames that were picked out need no screening, and do not tell how common false alarms are.
+    by_frame = [replace(crops, labels=np.full(len(crops), OTHER if are_confirmed else ORDINARY)) for crops in by_frame]
     alike = [name for names in look_alikes.values() for name in names]
     conditions = Crops.join([nothing, *(_ordinary(objects, file, alike) for file in of_conditions if alike)])
 
@@ -125,13 +127,13 @@ def gather_evidence(
     lengths = [len(known) + len(held_out), len(conditions), *map(len, by_frame)]
     _, of_condition_crops, *of_frames, _ = np.split(suspicions, np.cumsum(lengths))
     by_suspicion = np.array([each.max(initial=-np.inf) for each in of_frames])
-    limit = TRUST_WHEN_EXTENDING if extended else 0
+    limit = np.inf if are_confirmed else 0
     clean = np.flatnonzero(by_suspicion < limit).tolist()
     return Evidence(
         spec,
         collector.weights,
         labels,
-        Crops.join([known, gather([by_frame[index] for index in clean], are_ordinary=True)]),
+        Crops.join([known, gather([by_frame[index] for index in clean], are_ordinary=not are_confirmed)]),
         held_out,
         conditions.where(of_condition_crops < 0),
         negatives.screened(by_suspicion, limit),
@@ -139,11 +141,15 @@ def gather_evidence(
     )
 
 
-def _as_negatives(crops: Crops, extended: Extended | None) -> Crops:
-    """What the extended version fires on was picked as a false alarm, so it does not tell how common those are."""
-    checks = Arbitration.from_json(extended.network.arbitration).checks.values() if extended else ()
-    fires = [any(check.rescore(1, embedding) >= CONFIDENCE for check in checks) for embedding in crops.embeddings]
-    return replace(crops, labels=np.where(np.array(fires, bool), OTHER, ORDINARY))
+def passes(specialist: Network, crops: Crops) -> np.ndarray:
+    """For each crop, whether the specialist would report a typical claim on it."""
+    rule = Arbitration.from_json(specialist.arbitration)
+    checks = [(rule.check_for(label), threshold) for label, threshold in rule.thresholds.items()]
+    verdicts = (
+        any(not check or check.rescore(TYPICAL_SCORE, embedding) >= threshold for check, threshold in checks)
+        for embedding in crops.embeddings
+    )
+    return np.fromiter(verdicts, bool, len(crops))
 
 
 def _ordinary(objects: Objects, file: str, look_alikes: Sequence[str]) -> Crops:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from cl_ray.core.boxes import CONFIDENCE
 from cl_ray.engine.jobs import Result, Session
 from cl_ray.models.yolo.arbitration import Arbitration
 from cl_ray.models.yolo.specialists.calibration import with_rule
-from cl_ray.models.yolo.specialists.checking import RELABELLING_THRESHOLD, gather_evidence, proposals
+from cl_ray.models.yolo.specialists.checking import RELABELLING_THRESHOLD, gather_evidence, passes, proposals
 from cl_ray.models.yolo.specialists.crop_classifier import FEWEST_ORDINARY_FRAMES
 from cl_ray.models.yolo.specialists.negatives import Negatives
 from cl_ray.models.yolo.specialists.spec import CROPS, SpecialistSpec
@@ -87,6 +89,10 @@ def learn_class(session: Session, spec: SpecialistSpec, of_conditions: Sequence[
         "indistinct": indistinct,
         "condition_frames": evidence.of_conditions.ordinary_frames,
     }
+    if spec.extended and checked.embedder:
+        own = evidence.kept.where(np.isin(evidence.kept.labels, checked.classes))
+        before, after = (int(passes(each, own).sum()) for each in (spec.extended.network, checked))
+        notes["own_crops"] = {"count": len(own), "before": before, "after": after}
     return LearnedClass(
         checked, scored, negatives, facts, notes, {CROPS: objects.put_arrays(evidence.kept.to_arrays())}
     )
