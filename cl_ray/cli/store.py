@@ -7,7 +7,7 @@ import typer
 
 import cl_ray
 from cl_ray.cli.console import Json, StoreArgument, err, out, print_json, print_table
-from cl_ray.cli.detection_notes import detection_notes
+from cl_ray.cli.detection_notes import detection_counts
 from cl_ray.cli.learn import Name, describe_score
 
 
@@ -24,8 +24,8 @@ def list_(store: StoreArgument, as_json: Json = False) -> None:
     out.print(f"{listing['store']}: {listing['task']}, {listing['router']} router, revision {listing['revision']}")
     print_table(("name", "kind", "status", "version", "started from", "score", "note"), rows)
     for row in listing["classes"]:
-        for note in detection_notes(row["metrics"]):
-            out.print(f"{row['name']} ({row['status']}): {note}")
+        if counts := detection_counts(row["metrics"]):
+            out.print(f"{row['name']} ({row['status']}): {counts}.")
     return None
 
 
