@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cl_ray.distributed.discover import discover as discover
+    from cl_ray.distributed.doctor import doctor as doctor
     from cl_ray.distributed.experiments import compare as compare
     from cl_ray.distributed.experiments import tune as tune
     from cl_ray.distributed.learning import add_class as add_class
@@ -42,6 +43,7 @@ _PUBLIC = {
     "discover": "distributed.discover:discover",
     "serve": "serving.command:serve",
     "export": "tasks.export:export",
+    "doctor": "distributed.doctor:doctor",
     "describe": "store.listing:describe",
     "history": "store.listing:history",
     "promote": "store.changes:promote",

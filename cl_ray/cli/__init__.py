@@ -1,5 +1,6 @@
 """The command line: arguments in, tables and progress out. Commands import the rest only when they run."""
 
+import signal
 import sys
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from cl_ray.cli import (
     compare,
     demo,
     discover,
+    doctor,
     evaluate,
     export,
     learn,
@@ -25,6 +27,7 @@ from cl_ray.core.errors import ClRayError, redact
 
 COMMANDS = (
     demo.demo,
+    doctor.doctor,
     learn.train,
     learn.add_domain,
     learn.add_class,
@@ -77,6 +80,8 @@ def _options(
 
 
 def main() -> None:
+    # As on Ctrl-C, jobs are wound down and drafts deleted.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()
     except (ClRayError, OSError) as error:

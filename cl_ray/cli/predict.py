@@ -37,6 +37,7 @@ def predict(
     precision: Annotated[str, typer.Option(help="auto or fp32.")] = "auto",
     address: Annotated[str | None, typer.Option(help="Run on this Ray cluster.")] = None,
     ray: Annotated[bool | None, typer.Option(help="Default: Ray for large inputs only.", show_default=False)] = None,
+    gpus: Annotated[float | None, typer.Option(min=0, help="For each Ray worker. Default: an equal share.")] = None,
     as_json: Json = False,
 ) -> None:
     """Predict images, videos or a stream into a Parquet table. A rerun does only what is left."""
@@ -44,7 +45,7 @@ def predict(
     options |= {"every": every, "seconds": seconds, "domain": domain, "confidence": confidence, "precision": precision}
     names = [name.strip() for each in classes for name in each.split(",") if name.strip()] if classes else None
     options |= {"classes": names, "staged": staged, "backend": backend}
-    summary = cl_ray.predict(store, source, out=folder, coco=coco, address=address, ray=ray, **options)
+    summary = cl_ray.predict(store, source, out=folder, coco=coco, address=address, ray=ray, gpus=gpus, **options)
     if summary.errors:
         err.print(f"{counted(summary.errors, 'file')} failed: see the error column. The first: {summary.first_error}")
     for reason, count in summary.left_out.items():

@@ -14,5 +14,7 @@ class Resources(Settings):
     """GPUs per worker, such as 0.25. Default: an equal share, if there are any."""
     retries: NonNegativeInt = 3
     """Restarts from the checkpoint after a lost worker or node."""
+    wait_seconds: NonNegativeFloat = 1800
+    """How long a job waits for an autoscaler to start a node that it fits."""
     checkpoint_seconds: NonNegativeFloat = 20
     """The time between checkpoints."""

@@ -1,15 +1,17 @@
-"""What the cluster can ever give, and each job's share of it."""
+"""What the cluster can give, and each job's share of it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from cl_ray.config import Resources
 from cl_ray.core.errors import ConfigError
 
 MOST_THREADS = 16
 """Beyond this, a small network trains no faster."""
-MOST_NODES = 1000
+LIGHT_GPUS = 0.25
+AHEAD = 8
+"""Under an autoscaler, this many jobs ask for nodes that have not started."""
 
 
 class Node(NamedTuple):
@@ -24,64 +26,91 @@ class Share(NamedTuple):
     cpus: float
     gpus: float
 
+    def __str__(self) -> str:
+        each = f"{_count(self.cpus, 'CPU')} and {_count(self.gpus, 'GPU')}"
+        return each if self.workers == 1 else f"{self.workers} workers with {each} each"
+
 
 @dataclass(frozen=True)
 class Capacity:
     nodes: Sequence[Node]
+    """The live ones. Ray does not say what an autoscaler's other nodes are like, so they are taken to be alike."""
+    autoscales: bool = False
 
-    @classmethod
-    def of_cluster(cls) -> Self:
-        """The live nodes or, where there is an autoscaler, those that it may start."""
-        import ray
-        from ray._private.state import state
+    @property
+    def cpus(self) -> float:
+        return sum(node.cpus for node in self.nodes)
 
-        groups = config.node_group_configs if (config := state.get_cluster_config()) else ()
-        possible = [
-            g.resources for g in groups for _ in range(MOST_NODES if g.max_count < 0 else min(g.max_count, MOST_NODES))
-        ]
-        live = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        return cls([Node(r.get("CPU", 0), r.get("GPU", 0)) for r in (possible if len(possible) > len(live) else live)])
+    @property
+    def gpus(self) -> float:
+        """Those of a node that offers no CPU can run no job."""
+        return sum(node.gpus for node in self.nodes if node.cpus)
 
     def room(self, share: Share) -> int:
-        """How many jobs of this share fit at once."""
+        """How many jobs of this share fit on the live nodes at once."""
         wanted = Node(share.cpus, share.gpus)
         fits = (
             min((has / need for has, need in zip(node, wanted, strict=True) if need), default=99) for node in self.nodes
         )
         return sum(int(count + 1e-6) for count in fits) // share.workers
 
-    def share(self, asked: Resources, heavy_jobs: int, all_jobs: int, *, heavy: bool = True) -> Share:
-        """An equal share among the jobs that could run now, in whatever `asked` leaves open."""
-        workers, total_gpus = asked.workers if heavy else 1, sum(node.gpus for node in self.nodes)
-        gpus = asked.gpus
-        if gpus is None:
-            gpus = (
-                next((part for part in (1, 0.5) if workers > 1 or total_gpus >= part * all_jobs), 0.25)
-                if total_gpus
-                else 0
-            )
-        if not heavy:
-            # Its core is borrowed: reserving one would keep an expert waiting, or leave it a core short for good.
-            return Share(1, 0, min(gpus, 0.25))
-        usable = [node for node in self.nodes if node.gpus >= gpus and node.cpus] or [Node(1, 0)]
-        side_by_side = max(1, heavy_jobs) * workers
-        if gpus:
-            side_by_side = min(side_by_side, max(workers, int(total_gpus / gpus)))
-        per_node = -(-side_by_side // len(usable))
-        cpus = int(min(node.cpus for node in usable) // per_node)
-        return Share(workers, asked.cpus or min(MOST_THREADS, max(1, cpus)), gpus)
+    def most_at_once(self, share: Share) -> int:
+        return self.room(share) + AHEAD * self.autoscales
+
+    def share(self, asked: Resources, jobs: int) -> Share:
+        """An equal share among the heavy jobs that could run now, in whatever `asked` leaves open."""
+        gpus = self._gpus_each(asked, jobs)
+        usable = [node for node in self.nodes if node.gpus >= gpus and node.cpus] or [Node(1, gpus)]
+        if self.autoscales:  # Other nodes will come, so each job has one to itself, or one of its GPUs.
+            cpus = min(node.cpus * (gpus / node.gpus if gpus else 1) for node in usable)
+        else:
+            side_by_side = max(1, jobs) * asked.workers
+            if gpus:
+                side_by_side = min(side_by_side, max(asked.workers, int(self.gpus / gpus)))
+            cpus = min(node.cpus for node in usable) / -(-side_by_side // len(usable))
+        return Share(asked.workers, asked.cpus or min(MOST_THREADS, max(1, int(cpus))), gpus)
+
+    def light_share(self, asked: Resources) -> Share:
+        """Its core is borrowed: reserving one would keep an expert waiting, or leave it a core short for good."""
+        return Share(1, 0, min(LIGHT_GPUS, self._gpus_each(asked, 1)))
+
+    def admits(self, share: Share, held: Sequence[Share]) -> bool:
+        """Whether a heavy job may start beside those that hold shares."""
+        taken = sum(
+            other.workers / share.workers * max(other.cpus / share.cpus, other.gpus / share.gpus if share.gpus else 0)
+            for other in held
+        )
+        return not held or taken + 1 <= self.most_at_once(share)
+
+    def admits_light(self, share: Share, held: Sequence[Share]) -> bool:
+        """It takes what heavy jobs leave of the live GPUs, so that it starts no node and holds up no expert."""
+        has_gpu = not share.gpus or sum(other.gpus * other.workers for other in held) + share.gpus <= self.gpus
+        return not held or (has_gpu and sum(not other.cpus for other in held) < max(2, self.cpus))
 
     def require(self, asked: Resources) -> None:
-        """Ray would wait for ever for what does not exist."""
-        share = self.share(asked, 1, 1)
+        """Ray would wait for ever for what cannot exist."""
+        share = self.share(asked, 1)
         if share.gpus > 1 and share.gpus % 1:
             raise ConfigError(f"resources.gpus: {share.gpus:g} is neither a share of one GPU nor a whole number.")
         if share.workers > 1 and 0 < share.gpus < 1:
             raise ConfigError("resources.gpus: DDP workers cannot share a GPU. Give each one, or set workers=1.")
-        if not self.room(share):
-            cpus, gpus = (sum(column) for column in zip(*self.nodes, strict=True))
+        if not (self.autoscales or self.room(share)):
             raise ConfigError(
                 f"resources: {share.workers} worker(s) with {share.cpus:g} CPUs and {share.gpus:g} GPUs each can never "
-                f"fit in this cluster, which has at most {cpus:g} CPUs and {gpus:g} GPUs on {len(self.nodes)} node(s). "
-                "Lower resources.workers, resources.cpus or resources.gpus."
+                f"fit in this cluster, which has at most {self.cpus:g} CPUs and {self.gpus:g} GPUs on "
+                f"{len(self.nodes)} node(s). Lower resources.workers, resources.cpus or resources.gpus."
             )
+
+    def _gpus_each(self, asked: Resources, jobs: int) -> float:
+        """Ray fills one GPU with fractions before the next, so jobs share only if that leaves no GPU idle."""
+        if asked.gpus is not None:
+            return asked.gpus
+        if not self.gpus:
+            return 0
+        if self.autoscales or asked.workers > 1:
+            return 1
+        return next((part for part in (0.25, 0.5) if part * jobs >= self.gpus), 1)
+
+
+def _count(amount: float, noun: str) -> str:
+    return f"{amount:g} {noun}{'' if amount == 1 else 's'}"

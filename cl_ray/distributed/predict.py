@@ -1,16 +1,18 @@
 """Prediction over files: in this process when there is little to do, and through Ray Data when there is much."""
 
 import json
-import logging
 import os
-import warnings
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cl_ray.config import Resources, validate
-from cl_ray.core.errors import ClRayError
+from cl_ray.core.errors import ClRayError, OutOfGpuMemory
+from cl_ray.core.hardware import is_out_of_memory
 from cl_ray.data.frames import is_stream
-from cl_ray.distributed.capacity import Capacity, Share
+from cl_ray.distributed.capacity import Share
+from cl_ray.distributed.nodes import provide
+from cl_ray.distributed.pools import actors_wanted, map_chunks
 from cl_ray.distributed.runtime import connect
 from cl_ray.distributed.visibility import require_shared
 from cl_ray.io import files
@@ -21,8 +23,6 @@ from cl_ray.tasks.predict.outputs import Outputs
 
 LARGE = 512
 """Frames. Fewer are done before Ray's workers would have loaded the model."""
-CPUS_PER_WORKER = 4
-"""Each worker holds a copy of the experts, so there are fewer of them than cores."""
 
 
 def predict(
@@ -33,6 +33,7 @@ def predict(
     coco: bool = False,
     address: str | None = None,
     ray: bool | None = None,
+    gpus: float | None = None,
     progress: bool = True,
     **options: Any,
 ) -> Summary:
@@ -44,7 +45,8 @@ def predict(
         out: A folder or URI for predictions.parquet, and for any masks, pictures and videos.
         coco: Also write the boxes as coco.json.
         address: A Ray cluster to run on.
-        ray: Whether to use Ray Data. Default: for an `address` or a large input.
+        ray: Whether to use Ray Data. Default: for an `address`, `gpus` or a large input.
+        gpus: GPUs for each Ray worker. Default: an equal share, if the live nodes have any.
         progress: Show progress on standard error.
         **options: Those of `cl-ray predict`, such as `pictures=True`, `track=True` or `confidence=0.5`.
 
@@ -55,13 +57,15 @@ def predict(
         >>> cl_ray.predict("runs/traffic", "crossing.mp4", out="predictions", track=True).frames
     """
     run = Run(store, source, Outputs(files.locate(out)), validate(PredictOptions, options), coco)
+    asked = validate(Resources, {"gpus": gpus})
     if is_stream(run.source) and (ray or address):
         raise ClRayError("A stream is predicted in this process. To run that on a cluster, use `cl-ray submit`.")
 
     def work(chunks: list[list[Input]], advance: Advance) -> Iterator[tuple[Sequence[Input], str]]:
         large = len(chunks) > 1 and sum(each.frames for chunk in chunks for each in chunk) >= LARGE
-        on_ray = bool(address or large) if ray is None else ray
-        return _on_ray(run, chunks, advance, address) if on_ray else run.here(chunks, advance)
+        large &= sys.platform != "win32"  # cl-ray cannot start its own Ray there.
+        on_ray = bool(address or large or gpus is not None) if ray is None else ray
+        return _on_ray(run, chunks, advance, address, asked, progress) if on_ray else run.here(chunks, advance)
 
     return run.execute(work, progress)
 
@@ -73,59 +77,48 @@ class Predictor:
         self.arguments, self.share = (store, outputs, options), share
         self.pipeline: Any = None
 
-    def __call__(self, item: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, item: dict[str, Any]) -> list[dict[str, Any]]:
         from cl_ray.distributed.worker import claim_hardware
         from cl_ray.tasks.predict.pipeline import Pipeline
 
         frames: list[int] = []
+        done = {"index": item["index"], "part": "", "error": "", "out_of_memory": False}
         try:
             if not self.pipeline:
-                claim_hardware(self.share)
-                self.pipeline = Pipeline(*self.arguments)
-            part, error = self.pipeline.run([Input(*each) for each in json.loads(item["chunk"])], frames.append), ""
+                self.pipeline = Pipeline(*self.arguments, claim_hardware(self.share, "--gpus", with_torch=False))
+            done["part"] = self.pipeline.run([Input(*each) for each in json.loads(item["chunk"])], frames.append)
         except (ClRayError, OSError) as failure:  # Raised, it would reach the user inside Ray's traceback.
-            part, error = "", str(failure)
-        return {"index": item["index"], "part": part, "frames": len(frames), "error": error}
+            done["error"] = str(failure)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            done["out_of_memory"] = True
+        return [{**done, "frames": len(frames)}]
 
 
 def _on_ray(
-    run: Run, chunks: list[list[Input]], advance: Advance, address: str | None
+    run: Run, chunks: list[list[Input]], advance: Advance, address: str | None, asked: Resources, progress: bool
 ) -> Iterator[tuple[Sequence[Input], str]]:
     with connect(address):
         from ray.exceptions import RayError
 
+        capacity = provide(asked, 1, progress)
         require_shared([Store(run.store).location, chunks[0][0].location], [run.outputs.root])
-        try:
-            for done in _dataset(run, chunks).iter_rows():
-                if done["error"]:
-                    raise ClRayError(done["error"])
-                advance(done["frames"])
-                yield chunks[done["index"]], done["part"]
-        except RayError as error:
-            raise ClRayError(f"A worker failed. The same command does what is left.\n{error}") from error
-
-
-def _dataset(run: Run, chunks: list[list[Input]]) -> Any:
-    import ray.data
-
-    # Ray Data reports on its own, in bars and log lines, unless told.
-    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-    context = ray.data.DataContext.get_current()
-    context.enable_progress_bars = False
-    # A video is one task, and Ray Data takes half an hour without a finished task for a hang.
-    context.execution_no_progress_timeout_s = -1
-    capacity = Capacity.of_cluster()
-    cpus = sum(node.cpus for node in capacity.nodes)
-    wanted = int(min(len(chunks), max(2, len(capacity.nodes), cpus // CPUS_PER_WORKER)))
-    share = capacity.share(Resources(), wanted, wanted)
-    items = [{"index": index, "chunk": json.dumps(chunk)} for index, chunk in enumerate(chunks)]
-    with warnings.catch_warnings(action="ignore"):  # `max_restarts` is deprecated, and has no successor yet.
-        return ray.data.from_items(items, override_num_blocks=len(items)).map(
-            Predictor,
-            fn_constructor_args=(run.store, run.outputs, run.options, share),
-            compute=ray.data.ActorPoolStrategy(size=max(1, min(wanted, capacity.room(share)))),
-            num_cpus=share.cpus,
-            num_gpus=share.gpus,
-            # Restarts are for lost nodes. On one machine they would repeat a crash for ever, and Ray warns about them.
-            max_restarts=-1 if len(capacity.nodes) > 1 else 0,
-        )
+        while chunks:
+            wanted = actors_wanted(capacity, len(chunks))
+            share, too_large = capacity.share(asked, wanted), []
+            arguments = (run.store, run.outputs, run.options, share)
+            try:
+                for done in map_chunks(Predictor, arguments, chunks, capacity, share, wanted).iter_rows():
+                    if done["error"]:
+                        raise ClRayError(done["error"])
+                    if done["out_of_memory"] and share.gpus >= 1:
+                        raise OutOfGpuMemory("These frames do not fit in a GPU's memory. Shrink them, or use --gpus=0.")
+                    if done["out_of_memory"]:
+                        too_large.append(chunks[done["index"]])
+                    else:
+                        advance(done["frames"])
+                        yield chunks[done["index"]], done["part"]
+            except RayError as error:
+                raise ClRayError(f"A worker failed. The same command does what is left.\n{error}") from error
+            chunks, asked = too_large, Resources(gpus=1)

@@ -1,6 +1,7 @@
 """One job as one Ray Train run or, if it trains nothing, one task. Ray restarts it when a worker or a node is lost."""
 
 import queue
+import re
 import threading
 import time
 import uuid
@@ -10,8 +11,9 @@ import ray
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 from ray.train import FailureConfig, RunConfig, ScalingConfig, get_context
 
+from cl_ray.config import Resources
 from cl_ray.core.errors import ClRayError
-from cl_ray.distributed.capacity import Capacity
+from cl_ray.distributed.nodes import live_capacity, never_started, on_workers
 from cl_ray.distributed.worker import Assignment, work
 from cl_ray.engine.jobs import Result
 from cl_ray.io import files
@@ -22,38 +24,40 @@ STRANDED_SECONDS = 300
 _RESUMES = "A rerun resumes from the checkpoint."
 
 
-def run_job(assignment: Assignment, retries: int) -> Result | ClRayError:
-    ended: queue.Queue[Result | str] = queue.Queue()
-    threading.Thread(target=lambda: ended.put(_fit(assignment, retries)), daemon=True).start()
+def run_job(assignment: Assignment, resources: Resources, autoscales: bool) -> Result | ClRayError:
+    ended: queue.Queue[Result | ClRayError] = queue.Queue()
+    threading.Thread(target=lambda: ended.put(_fit(assignment, resources.retries)), daemon=True).start()
+    patience = max(1, resources.wait_seconds) if autoscales else STRANDED_SECONDS
     had_room = time.monotonic()
-    while time.monotonic() - had_room < STRANDED_SECONDS:
+    while time.monotonic() - had_room < patience:
         try:
-            outcome = ended.get(timeout=STRANDED_SECONDS / 10)
+            return ended.get(timeout=patience / 10)
         except queue.Empty:
-            if ray.is_initialized() and Capacity.of_cluster().room(assignment.share):
+            if ray.is_initialized() and live_capacity().room(assignment.share):
                 had_room = time.monotonic()
-        else:
-            return ClRayError(outcome) if isinstance(outcome, str) else outcome
-    return ClRayError(f"the cluster lost a node, and has had no room for it for {STRANDED_SECONDS} s. {_RESUMES}")
+    if autoscales:
+        return ClRayError(f"{never_started(assignment.share, patience)} {_RESUMES}")
+    return ClRayError(f"the cluster lost a node, and has had no room for it for {patience} s. {_RESUMES}")
 
 
-def _fit(assignment: Assignment, retries: int) -> Result | str:
+def _fit(assignment: Assignment, retries: int) -> Result | ClRayError:
     """What the workers posted, or else Ray's reason that they did not."""
-    failure = "It ended without a result."
+    share, failure = assignment.share, "It ended without a result."
     try:
+        nodes = None if share.cpus or share.gpus else on_workers()
         if assignment.job.work.steps:
-            _trainer(assignment, retries).fit()
+            _trainer(assignment, retries, nodes).fit()
         else:
-            share = assignment.share
-            ray.get(ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, max_retries=retries)(work).remote(assignment))
+            task = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, max_retries=retries, label_selector=nodes)(work)
+            ray.get(task.remote(assignment))
     except Exception as error:
         failure = (str(error).strip() or repr(error)).splitlines()[-1]
     if not ray.is_initialized():
-        return "it was interrupted."
-    return ray.get(assignment.mailbox.outcome.remote(assignment.job.key)) or f"{failure} {_RESUMES}"
+        return ClRayError("it was interrupted.")
+    return ray.get(assignment.mailbox.outcome.remote(assignment.job.key)) or ClRayError(f"{failure} {_RESUMES}")
 
 
-def _trainer(assignment: Assignment, retries: int) -> Any:
+def _trainer(assignment: Assignment, retries: int, nodes: dict[str, str] | None) -> Any:
     share, folder = assignment.share, f"{assignment.store.jobs}/{assignment.job.key}"
     if share.workers > 1:
         from ray.train.torch import TorchTrainer as Trainer
@@ -68,9 +72,11 @@ def _trainer(assignment: Assignment, retries: int) -> Any:
             num_workers=share.workers,
             use_gpu=bool(share.gpus),
             resources_per_worker={name: amount for name, amount in reserved.items() if amount or name == "CPU"},
+            label_selector=nodes,
         ),
         run_config=RunConfig(
-            name=f"{assignment.job.name.replace(' ', '-')}-{uuid.uuid4().hex[:8]}",
+            # The name becomes a tag of Ray's metrics, which must be ASCII.
+            name="-".join([*re.findall(r"\w+", assignment.job.name, re.ASCII), uuid.uuid4().hex[:8]]),
             storage_path=path,
             storage_filesystem=PyFileSystem(FSSpecHandler(fs)) if files.is_remote(folder) else None,
             failure_config=FailureConfig(max_failures=retries),

@@ -4,9 +4,11 @@ import logging
 import os
 import re
 import secrets
+import signal
 import socket
+import subprocess
 import sys
-import tempfile
+import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,6 +17,7 @@ from typing import Any
 
 import cl_ray
 from cl_ray.core.errors import ClRayError
+from cl_ray.io.scratch import scratch_folder
 
 TOKEN = ".ray/auth_token"
 EMBEDDED = {
@@ -47,10 +50,12 @@ def connect(address: str | None = None, **embedded: Any) -> Iterator[None]:
             stack.enter_context(_quiet())
             forget_token()
             home = {} if address else stack.enter_context(private_home())
+            if home:
+                stack.enter_context(_watched(home["HOME"]))
             stack.callback(ray.shutdown)
-            options = _joining(address) if address else {"address": "local", "include_dashboard": False, **embedded}
+            options = _joining(address) if address else _embedding() | embedded
             try:
-                with environment(home):
+                with environment(home), _keeping_sigterm():
                     ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
             except Exception as error:  # A start that times out on a busy machine raises nothing narrower.
                 what = f"Ray at {address} cannot be reached" if address else "Ray could not start"
@@ -63,6 +68,11 @@ def forget_token() -> None:
     from ray._raylet import AuthenticationTokenLoader
 
     AuthenticationTokenLoader.instance().reset_cache()
+
+
+def _embedding() -> dict[str, Any]:
+    # Ray offers Apple Silicon's GPU, which no job uses, and jobs would queue for it.
+    return {"address": "local", "include_dashboard": False} | ({"num_gpus": 0} if sys.platform == "darwin" else {})
 
 
 def _joining(address: str) -> dict[str, Any]:
@@ -89,7 +99,7 @@ def job_environment() -> dict[str, Any]:
 def private_home() -> Iterator[dict[str, str]]:
     """A HOME for Ray's processes that mirrors the real one, plus the file that stops their cloud metadata probes."""
     real, marker = Path.home(), "ray_bootstrap_config.yaml"
-    with tempfile.TemporaryDirectory(prefix="cl-ray-home-") as folder:
+    with scratch_folder() as folder:
         # With a read-only home, Ray makes itself a token in the private one.
         with suppress(OSError):
             for name in (".ray", ".cache", ".config"):
@@ -101,7 +111,31 @@ def private_home() -> Iterator[dict[str, str]]:
             if entry.name not in (marker, ".ray"):
                 Path(folder, entry.relative_to(real)).symlink_to(entry)
         Path(folder, marker).write_text("{}")
-        yield {"HOME": folder}
+        # Ray's agents would overwrite their environment with their titles, and the watchdog knows them by it.
+        yield {"HOME": str(folder), "SPT_NOENV": "1"}
+
+
+@contextmanager
+def _watched(home: str) -> Iterator[None]:
+    """When a driver is killed, Ray's agents and the workers that were starting live on for minutes."""
+    command = [sys.executable, "-P", str(Path(__file__).with_name("watchdog.py")), home]
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    watchdog = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, text=True, **quiet)
+    try:
+        yield
+    finally:
+        watchdog.communicate("\n")
+
+
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Ray's native handler would print a stack dump. The process's own handler stays, or else Ray's plain one."""
+    own = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, own if callable(own) else signal.getsignal(signal.SIGTERM))
 
 
 @contextmanager

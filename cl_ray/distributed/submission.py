@@ -25,7 +25,7 @@ from cl_ray.store import Store
 REQUEST, CONFIG = "request.json", "config.yaml"
 RESULT = "result| "
 """Ray merges a job's two outputs into one log. This marks the lines of standard output."""
-_READ = ("data", "source", "negatives", "base_data", "expert", "base", "adopt")
+_READ = ("data", "labels", "source", "negatives", "base_data", "expert", "base", "adopt")
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Request:
     folder: str
     """Where it was typed."""
     read: list[str]
-    written: str
+    written: str | None
     present: list[str]
     """The local paths among those, or the folders that will hold them, that exist where it was typed."""
     config: str | None = None
@@ -45,6 +45,8 @@ class Request:
         """`given` is the command's arguments, parsed."""
         if given.get("address"):
             raise ClRayError("A submitted command runs on the cluster that it is sent to. Leave out its own --address.")
+        if command[0] == "doctor":  # It has no paths.
+            return cls(list(command), os.getcwd(), [], None, [])._saved(upload)
         overrides = given.get("overrides") or ()
         if given.get("config"):
             # `compare` keeps its work under --out, so its config need name no store.
@@ -62,18 +64,20 @@ class Request:
         sources = [archives.split(files.locate(path))[0] for path in named]
         present = [path for path in sources if not files.is_remote(path) and os.path.exists(path)]
         present += [] if files.is_remote(written) else [nearest_folder(written)]
-        request = cls(list(command), os.getcwd(), sources, written, present, given.get("config"))
-        (upload / REQUEST).write_text(json.dumps(asdict(request)))
-        return request
+        return cls(list(command), os.getcwd(), sources, written, present, given.get("config"))._saved(upload)
+
+    def _saved(self, upload: Path) -> Self:
+        (upload / REQUEST).write_text(json.dumps(asdict(self)))
+        return self
 
 
 def _read_by(config: Config) -> list[Any]:
     domains = [config.domain(name) for name in config.domains]
     return [
         config.expert.weights,
-        *(path for domain in domains for path in (domain.data, domain.adopt, domain.expert.weights)),
-        *(path for new in config.new_classes.values() for path in (new.data, new.negatives, new.base_data)),
-        *(unseen.data for unseen in config.compare.unseen.values()),
+        *(path for domain in domains for path in (domain.data, domain.labels, domain.adopt, domain.expert.weights)),
+        *(path for new in config.new_classes.values() for path in (new.data, new.labels, new.negatives, new.base_data)),
+        *(path for unseen in config.compare.unseen.values() for path in (unseen.data, unseen.labels)),
         *config.compare.replay.values(),
         config.compare.old_data,
     ]
@@ -89,7 +93,7 @@ def unpacked() -> Iterator[list[str]]:
     require_here(request.present)
     results = io.StringIO()
     with connect():
-        require_shared(request.read, [request.written])
+        require_shared(request.read, filter(None, [request.written]))
         if os.path.isdir(request.folder):  # If not, no relative path has come this far.
             os.chdir(request.folder)
         try:

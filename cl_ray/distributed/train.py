@@ -11,6 +11,8 @@ from typing import Any, Self
 from cl_ray.config import Resources
 from cl_ray.core.errors import ClRayError
 from cl_ray.distributed.capacity import Capacity, Share
+from cl_ray.distributed.nodes import NODE_ID, live_capacity, provide
+from cl_ray.distributed.queueing import JobQueue
 from cl_ray.distributed.runtime import connect
 from cl_ray.distributed.visibility import require_shared
 from cl_ray.engine.curves import Curves
@@ -18,10 +20,9 @@ from cl_ray.engine.display import Display, waiting_for
 from cl_ray.engine.jobs import Job, Result, blocked, saved_result
 from cl_ray.store import Store
 
-MOST_RUNS = 32
-"""Each run has a controller process on the driver's node."""
+LOOK_SECONDS = 30
+"""Between looks for new nodes, while no job ends."""
 WIND_DOWN_SECONDS = 15
-Outcomes = dict[str, Any]
 
 
 class RayRunner(ExitStack):
@@ -38,7 +39,7 @@ class RayRunner(ExitStack):
         if jobs:
             with waiting_for("Connecting to Ray", self.progress):
                 self.enter_context(connect(self.address))
-            Capacity.of_cluster().require(self.resources)
+            self._provide(jobs)
             require_shared(read=[each for job in jobs for each in job.work.inputs() if isinstance(each, str)])
 
     def run(self, jobs: Sequence[Job], store: Store) -> Iterator[tuple[Job, Result | ClRayError]]:
@@ -49,70 +50,58 @@ class RayRunner(ExitStack):
         from cl_ray.distributed.run import run_job
         from cl_ray.distributed.worker import Assignment, Mailbox
 
+        queued = JobQueue(jobs, self.resources, self._provide(jobs))
         require_shared(written=[store.location])
-        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+        here = {NODE_ID: ray.get_runtime_context().get_node_id()}
         mailbox = Mailbox.options(label_selector=here).remote()  # type: ignore[attr-defined]
         ended: queue.Queue[tuple[Job, Result | ClRayError]] = queue.Queue()
-        outcomes: Outcomes = {}
-        waiting, running = list(jobs), dict[str, tuple[Job, Share]]()
         threads: list[threading.Thread] = []
         self.callback(_wind_down, mailbox, threads)
 
         def start(job: Job, share: Share) -> None:
-            needs = {name: outcomes[need.key] for name, need in job.needs.items()}
-            assignment = Assignment(
-                replace(job, needs={}), needs, store, share, self.resources.checkpoint_seconds, mailbox
-            )
+            needs = {name: queued.outcomes[need.key] for name, need in job.needs.items()}
+            seconds, autoscales = self.resources.checkpoint_seconds, queued.capacity.autoscales
+            assignment = Assignment(replace(job, needs={}), needs, store, share, seconds, mailbox)
             thread = threading.Thread(
-                target=lambda: ended.put((job, run_job(assignment, self.resources.retries))), daemon=True
+                target=lambda: ended.put((job, run_job(assignment, self.resources, autoscales))), daemon=True
             )
             thread.start()
             threads.append(thread)
 
+        def start_what_fits() -> None:
+            queued.see(live_capacity(queued.capacity.autoscales))
+            for job in queued.ready():
+                if settled := blocked(job, queued.outcomes) or saved_result(store, job):
+                    queued.skip(job)
+                    ended.put((job, settled))
+            for job, share, has_node in queued.grant():
+                start(job, share)
+                display.start(job.name, "starting" if has_node else f"waiting for a node for {share}")
+
         with Display([job.name for job in jobs], self.progress) as display, closing(Curves(store, jobs)) as curves:
-            changed = True
-            while waiting or running:
-                for job in self._ready(waiting, outcomes) if changed else ():
-                    share = Share(1, 0, 0)
-                    if settled := blocked(job, outcomes) or saved_result(store, job):
-                        ended.put((job, settled))
-                    elif granted := self._grant(job, self._ready(waiting, outcomes), list(running.values())):
-                        start(job, share := granted)
-                        display.start(job.name)
-                    else:
-                        continue
-                    waiting.remove(job)
-                    running[job.key] = job, share
+            look_again = 0.0
+            while not queued.is_done:
+                if time.monotonic() >= look_again:
+                    start_what_fits()
+                    look_again = time.monotonic() + LOOK_SECONDS
                 try:
-                    job, outcome = ended.get(timeout=0.25)
-                    changed = True
+                    news = [ended.get(timeout=0.25)]
                 except queue.Empty:
-                    changed = False
+                    news = []
                 for progress in ray.get(mailbox.take.remote()):
                     display.update(progress)
                     curves.add(progress)
-                if changed:
-                    del running[job.key]
-                    outcomes[job.key] = outcome
-                    display.finish(job.name, failed=isinstance(outcome, ClRayError))
-                    yield job, outcome
+                for job, outcome in news:
+                    look_again = 0.0
+                    if queued.end(job, outcome):
+                        display.finish(job.name, failed=isinstance(outcome, ClRayError))
+                        yield job, outcome
+                    else:
+                        ray.get(mailbox.forget.remote(job.key))
+                        display.start(job.name, "out of memory, so it waits for a whole GPU")
 
-    @staticmethod
-    def _ready(waiting: list[Job], outcomes: Outcomes) -> list[Job]:
-        return [job for job in waiting if all(need.key in outcomes for need in job.needs.values())]
-
-    def _grant(self, job: Job, ready: list[Job], running: list[tuple[Job, Share]]) -> Share | None:
-        """Jobs queue here and not in Ray, so that the last ones get the cores that the first have left."""
-        capacity, active = Capacity.of_cluster(), [*ready, *(other for other, _ in running)]
-        asked = self.resources if job.work.steps else self.resources.model_copy(update={"workers": 1})
-        share = capacity.share(asked, sum(other.work.heavy for other in active), len(active), heavy=job.work.heavy)
-        alike = [held for other, held in running if other.work.heavy == job.work.heavy]
-        if job.work.heavy:
-            taken = sum(held.cpus * held.workers for held in alike) / (share.cpus * share.workers)
-            has_room = taken + 1 <= capacity.room(share)
-        else:
-            has_room = len(alike) < max(2, sum(node.cpus for node in capacity.nodes))
-        return share if not alike or (has_room and len(running) < MOST_RUNS) else None
+    def _provide(self, jobs: Sequence[Job]) -> Capacity:
+        return provide(self.resources, sum(job.work.heavy and not job.needs for job in jobs), self.progress)
 
 
 def _wind_down(mailbox: Any, threads: list[threading.Thread]) -> None:

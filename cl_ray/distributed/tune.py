@@ -11,7 +11,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
@@ -21,13 +21,14 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
-from cl_ray.core.errors import ClRayError
+from cl_ray.core.errors import ClRayError, OutOfGpuMemory
 from cl_ray.distributed.capacity import Capacity, Share
+from cl_ray.distributed.nodes import provide
 from cl_ray.distributed.runtime import environment
 from cl_ray.distributed.visibility import require_shared
 from cl_ray.distributed.worker import claim_hardware
 from cl_ray.engine.display import Display
-from cl_ray.engine.jobs import Job, Progress, Session, execute, saved_result
+from cl_ray.engine.jobs import Job, Progress, Session, execute, own_failure, saved_result
 from cl_ray.io import files
 from cl_ray.io.writing import delete
 from cl_ray.metrics import headline
@@ -51,7 +52,6 @@ class TrialAssignment:
 def run_trial(config: dict[str, Any]) -> None:
     """A trial that ASHA stops ends inside `report`. Its own failure is reported, since a restart would repeat it."""
     assignment: TrialAssignment = ray.get(config["assignment"])
-    hardware = claim_hardware(assignment.share)
     reached, since = 0, time.monotonic()
 
     def report(quarter: int, score: float | None) -> None:
@@ -62,14 +62,18 @@ def run_trial(config: dict[str, Any]) -> None:
 
     for quarter, score in assignment.scores.items():
         report(quarter, score)
-    session = Session(
-        assignment.store, assignment.job, hardware=hardware, checkpoint_seconds=assignment.checkpoint_seconds
-    )
-    session = replace(session, on_score=lambda share, score: report(math.ceil(share * QUARTERS), score))
     try:
+        session = Session(
+            assignment.store,
+            assignment.job,
+            hardware=claim_hardware(assignment.share),
+            checkpoint_seconds=assignment.checkpoint_seconds,
+            on_score=lambda share, score: report(math.ceil(share * QUARTERS), score),
+        )
         result = saved_result(session.store, session.job) or execute(session, {})
     except Exception as error:
-        tune.report({"error": str(error) if isinstance(error, ClRayError) else repr(error)})
+        failure = own_failure(error)
+        tune.report({"error": str(failure or repr(error)), "out_of_memory": isinstance(failure, OutOfGpuMemory)})
     else:
         report(QUARTERS, headline(result["metrics"]))
 
@@ -81,12 +85,14 @@ class SweepSearcher(Searcher):
         super().__init__(metric="score", mode="max")
         self.sweep, self.share, self.display = sweep, share, display
         self._pending, self._running = sweep.pending(), dict[str, Trial]()
+        self.needs_whole_gpus = False
+        """A trial ran out of memory on its share of a GPU. It stays unfinished, and no other is begun."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its searcher for a restore that is never asked of it.
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str:
-        for trial in self._pending:
+        for trial in () if self.needs_whole_gpus else self._pending:
             self._running[trial_id] = trial
             self.display.start(trial.name)
             try:
@@ -107,6 +113,9 @@ class SweepSearcher(Searcher):
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         self.on_trial_result(trial_id, result or {})
+        if (result or {}).get("out_of_memory") and self.share.gpus < 1:
+            self.needs_whole_gpus = True
+            return
         self._end(trial_id, "its worker kept dying." if error else (result or {}).get("error"))
 
     def _end(self, trial_id: str, error: str | None) -> None:
@@ -115,22 +124,29 @@ class SweepSearcher(Searcher):
 
 
 def run_trials(sweep: Sweep, progress: bool) -> None:
-    resources, capacity = sweep.space.config.resources.model_copy(update={"workers": 1}), Capacity.of_cluster()
-    capacity.require(resources)
+    resources = sweep.space.config.resources.model_copy(update={"workers": 1})
     most = min(sweep.remaining, sweep.settings.parallel)
-    share, folder = capacity.share(resources, most, most), f"{sweep.store.location}/ray"
-    fs, path = files.filesystem(folder)
-    read = sweep.space.entry(sweep.space.config).model_dump(include={"data", "negatives"}, exclude_none=True)
+    capacity = provide(resources, most, progress)
+    read = sweep.space.entry(sweep.space.config).model_dump(include={"data", "labels", "negatives"}, exclude_none=True)
     require_shared(read.values(), [sweep.out])
     sweep.begin()
+    if not _search(sweep, capacity, capacity.share(resources, most), progress):
+        _search(sweep, capacity, capacity.share(resources.model_copy(update={"gpus": 1}), most), progress)
+    delete(sweep.store.objects.folder)
+
+
+def _search(sweep: Sweep, capacity: Capacity, share: Share, progress: bool) -> bool:
+    """Whether `share` was enough for all the trials."""
+    fs, path = files.filesystem(folder := f"{sweep.store.location}/ray")
     with _quiet(), Display(sweep.pending_names(), progress) as display:
+        searcher = SweepSearcher(sweep, share, display)
         tune.Tuner(
             tune.with_resources(run_trial, {"cpu": share.cpus, "gpu": share.gpus}),
             tune_config=tune.TuneConfig(
-                search_alg=SweepSearcher(sweep, share, display),
+                search_alg=searcher,
                 scheduler=_asha(sweep.ended) if sweep.settings.early_stopping else None,
                 num_samples=sweep.remaining,
-                max_concurrent_trials=min(most, capacity.room(share)),
+                max_concurrent_trials=min(sweep.remaining, sweep.settings.parallel, capacity.most_at_once(share)),
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
@@ -138,12 +154,12 @@ def run_trials(sweep: Sweep, progress: bool) -> None:
                 name="trials",
                 storage_path=path,
                 storage_filesystem=PyFileSystem(FSSpecHandler(fs)) if files.is_remote(folder) else None,
-                failure_config=tune.FailureConfig(max_failures=resources.retries),
+                failure_config=tune.FailureConfig(max_failures=sweep.space.config.resources.retries),
                 verbose=0,
             ),
         ).fit()
-    for scratch in (folder, sweep.store.objects.folder):
-        delete(scratch)
+    delete(folder)
+    return not searcher.needs_whole_gpus
 
 
 def _asha(ended: list[Trial]) -> ASHAScheduler:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 
 from cl_ray.core.errors import ClRayError, DataError, redact
+from cl_ray.distributed.nodes import NODE_ID, live_nodes
 from cl_ray.io import archives, files
 
 REMEDY = "Put it on a filesystem that all nodes mount at the same path, or at a URI such as s3://bucket/folder."
@@ -16,7 +17,7 @@ def require_shared(read: Iterable[str] = (), written: Iterable[str] = ()) -> Non
     import ray
 
     here = ray.get_runtime_context().get_node_id()
-    if not (others := [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]):
+    if not (others := [node for node in live_nodes() if node["NodeID"] != here]):
         return
     with ExitStack() as markers:
         signs = {archives.split(location)[0]: location for location in read}
@@ -28,7 +29,7 @@ def require_shared(read: Iterable[str] = (), written: Iterable[str] = ()) -> Non
                 signs[markers.enter_context(marker).name] = location
         look = ray.remote(num_cpus=0)(_unseen)
         expected = {sign: files.exists(sign) for sign in signs}
-        answers = [look.options(label_selector={"ray.io/node-id": n["NodeID"]}).remote(expected) for n in others]
+        answers = [look.options(label_selector={NODE_ID: n["NodeID"]}).remote(expected) for n in others]
         for node, answer in zip(others, answers, strict=True):
             # A node that has gone meanwhile will run nothing, and its task would wait for it for ever.
             while not ray.wait([answer], timeout=1)[0] and _is_alive(node["NodeID"]):
@@ -61,6 +62,4 @@ def _unseen(expected: dict[str, bool]) -> dict[str, str]:
 
 
 def _is_alive(node_id: str) -> bool:
-    import ray
-
-    return any(node["Alive"] for node in ray.nodes() if node["NodeID"] == node_id)
+    return any(node["NodeID"] == node_id for node in live_nodes())

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import ray
 from cl_ray.core.errors import ClRayError
 from cl_ray.core.hardware import Hardware
 from cl_ray.distributed.capacity import Share
-from cl_ray.engine.jobs import Job, Progress, Result, Session, attempt
+from cl_ray.engine.jobs import Job, Progress, Result, Session, attempt, own_failure
 from cl_ray.store import Store
 
 POST_SECONDS = 0.5
@@ -22,7 +23,7 @@ POST_SECONDS = 0.5
 class Mailbox:
     def __init__(self) -> None:
         self._progress: list[Progress] = []
-        self._outcomes: dict[str, Result | str] = {}
+        self._outcomes: dict[str, Result | ClRayError] = {}
         self._wanted = True
 
     def post(self, progress: list[Progress]) -> bool:
@@ -37,10 +38,13 @@ class Mailbox:
         progress, self._progress = self._progress, []
         return progress
 
-    def finish(self, key: str, outcome: Result | str) -> None:
-        self._outcomes[key] = outcome
+    def finish(self, key: str, outcome: Result | ClRayError) -> None:
+        self._outcomes.setdefault(key, outcome)
 
-    def outcome(self, key: str) -> Result | str | None:
+    def forget(self, key: str) -> None:
+        self._outcomes.pop(key, None)
+
+    def outcome(self, key: str) -> Result | ClRayError | None:
         return self._outcomes.get(key)
 
 
@@ -59,7 +63,6 @@ def work(assignment: Assignment, rank: int = 0, run: str | None = None) -> None:
     mailbox, workers = assignment.mailbox, assignment.share.workers
     if workers > 1 and ray.get(mailbox.outcome.remote(assignment.job.key)):
         return  # Ray has restarted a run that had failed of itself.
-    hardware = claim_hardware(assignment.share)
     pending: list[Progress] = []
     posted = 0.0
 
@@ -72,29 +75,38 @@ def work(assignment: Assignment, rank: int = 0, run: str | None = None) -> None:
             pending.clear()
             posted = time.monotonic()
 
-    session = Session(assignment.store, assignment.job, listen, hardware, rank, workers, assignment.checkpoint_seconds)
     try:
+        hardware = claim_hardware(assignment.share, with_torch=assignment.job.work.heavy)
+        session = Session(
+            assignment.store, assignment.job, listen, hardware, rank, workers, assignment.checkpoint_seconds
+        )
         outcome = attempt(session, assignment.needs)
     except Exception as error:
-        if workers > 1:  # A lost peer shows as an error in the next collective.
+        failure = own_failure(error)
+        if workers > 1 and not failure:  # A lost peer shows as an error in the next collective.
             raise
-        outcome = ClRayError(f"{type(error).__name__}: {error}")
+        outcome = failure or ClRayError(f"{type(error).__name__}: {error}")
     mailbox.post.remote(pending)
     if isinstance(outcome, ClRayError):
-        ray.get(mailbox.finish.remote(assignment.job.key, str(outcome)))
+        ray.get(mailbox.finish.remote(assignment.job.key, outcome))
         if workers > 1:  # Its peers are waiting for it.
             raise outcome
     elif rank == 0:
-        outcome["run"] |= {"node": ray.get_runtime_context().get_node_id(), "ray_run": run}
+        outcome["run"] |= {"node": ray.get_runtime_context().get_node_id(), "ray_run": run, "workers": workers}
         ray.get(mailbox.finish.remote(assignment.job.key, outcome))
 
 
-def claim_hardware(share: Share) -> Hardware:
-    if not share.gpus:
+def claim_hardware(share: Share, setting: str = "resources.gpus", *, with_torch: bool = True) -> Hardware:
+    """Hold this process to its share. Without `with_torch`, torch is not imported just to be told."""
+    if not share.gpus:  # Ray leaves them all visible, and torch opens a context on one that it merely asks about.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    threads = max(1, math.floor(share.cpus))
+    os.environ["OMP_NUM_THREADS"] = str(threads)
     import cv2
-    import torch
 
-    torch.set_num_threads(max(1, math.floor(share.cpus)))
     cv2.setNumThreads(0)
-    return Hardware.detect()
+    if with_torch or "torch" in sys.modules:
+        import torch
+
+        torch.set_num_threads(threads)
+    return Hardware.reserved(share.gpus, setting)

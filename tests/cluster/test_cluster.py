@@ -15,14 +15,15 @@ from PIL import Image
 import cl_ray
 from cl_ray.data.scenes import CLASSES
 from cl_ray.distributed.runtime import job_environment
+from tests.cluster.access import until
 from tests.cluster.nodes import free_port
 from tests.prediction.footage import live_camera, rows, scene, write_images, write_video
 from tests.stores import learn_here
 
 ROOT = Path(__file__).parents[2]
-SMALL_STORE = ROOT / "tests/fixtures/format-1/store"
+SMALL_STORE = ROOT / "tests/fixtures/format-1/adopted/store"
 SECRET = secrets.token_hex(12)
-CONDITIONS = ("day", "night", "fog", "rain")
+CONDITIONS = ("day", "night", "fog")
 TINY = {"classes": list(CLASSES), "expert": {"arch": "fpn", "encoder": "tu-test_resnet", "pretrained": False}}
 
 
@@ -61,7 +62,7 @@ def test_credentials_reach_neither_logs_nor_the_store(cluster, trained):
 
 
 def test_ray_data_answers_as_this_process_does(cluster, trained, tmp_path):
-    source = write_images(tmp_path / "in", {f"{n}.png": scene(CONDITIONS[n % 4], n, (64, 48)) for n in range(70)})
+    source = write_images(tmp_path / "in", {f"{n}.png": scene(CONDITIONS[n % 3], n, (64, 48)) for n in range(70)})
     write_video(source / "cam.mp4", [scene("night")] * 5)
     (source / "broken.png").touch()
     arguments = [trained[0], source, "--out", tmp_path / "ray", "--address", cluster.address, "--json"]
@@ -96,7 +97,7 @@ def test_the_rayservices_config_serves_that_store(cluster, trained, scenes):
     api, url = f"{cluster.url}/api/serve/applications/", f"http://127.0.0.1:{port}/v1/predict"
     try:
         httpx.put(api, json=config, headers=token, timeout=300).raise_for_status()
-        served, expected = cluster.until(answer), cl_ray.load(trained[0]).predict(frame)
+        served, expected = until(answer), cl_ray.load(trained[0]).predict(frame)
         assert (served["domain"], served["version"]) == ("night", expected.version)
         assert httpx.post(url, content=frame.read_bytes(), timeout=300).status_code == 401
     finally:
@@ -114,12 +115,22 @@ def test_a_detached_job_can_be_stopped(cluster, tmp_path):
     with live_camera(tmp_path) as camera:
         command = ["predict", SMALL_STORE, f"{camera.url}/live", "--out", "out"]
         job = cluster.submit("--detach", "--", *command, cwd=tmp_path)[0].strip()
-        cluster.until(lambda: list(tmp_path.glob("out/masks/stream/*")))
+        until(lambda: list(tmp_path.glob("out/masks/stream/*")))
         status = cluster.jobs("status", job, "--json")[0]
         assert json.loads(status)["status"] == "running"
         assert cluster.jobs("stop", job)[0] == f"{job}: stopped\n"
     assert len(rows(tmp_path / "out")) == len(list(tmp_path.glob("out/masks/stream/*")))
     assert "hunter2" not in status + cluster.jobs("logs", job)[0]
+
+
+def test_kuberays_probes_need_no_token(cluster):
+    for url in (f"{cluster.url}/api/gcs_healthz", f"{cluster.agent}/api/local_raylet_healthz"):
+        assert "success" in httpx.get(url, timeout=60).text
+
+
+def test_a_fixed_cluster_refuses_the_impossible_and_does_not_wait(cluster):
+    errors = cluster.submit("--", "doctor", "--gpus", 64, code=1)[1]
+    assert "64 GPUs each can never fit" in errors
 
 
 def test_a_wrong_token_is_explained(cluster):
@@ -141,7 +152,7 @@ def test_ddp_survives_a_lost_node_and_scores_as_one_worker(cluster, scenes, tmp_
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
     command = ["train", "config.yaml", "resources.workers=2", "resources.checkpoint_seconds=1", "--json"]
     job = cluster.submit("--detach", "--", *command, cwd=tmp_path)[0].strip()
-    cluster.until(lambda: list(tmp_path.glob("store/jobs/*/checkpoint.safetensors")))
+    until(lambda: list(tmp_path.glob("store/jobs/*/checkpoint.safetensors")))
     removed = cluster.remove_busy_node()
     (outcome,) = json.loads(cluster.jobs("logs", "--follow", job)[0])["outcomes"]
     run = cl_ray.load(tmp_path / "store").domains["day"].jobs["expert"]

@@ -4,10 +4,10 @@ import pytest
 from typer.testing import CliRunner
 
 from cl_ray.cli import app
-from cl_ray.config import Resources, load_config
+from cl_ray.config import load_config
 from cl_ray.core.errors import ClRayError
-from cl_ray.distributed.capacity import Capacity, Node, Share
 from cl_ray.distributed.jobs import Jobs
+from cl_ray.distributed.nodes import live_capacity
 from cl_ray.distributed.runtime import connect, environment, job_environment
 from cl_ray.distributed.submission import CONFIG, REQUEST, Request
 from tests.cluster.nodes import free_port
@@ -48,25 +48,9 @@ def test_another_clusters_token_does_not_stop_an_embedded_ray():
     with environment({"RAY_AUTH_TOKEN": "another cluster's"}), pytest.raises(ClRayError, match="No Ray dashboard"):
         Jobs(f"127.0.0.1:{free_port()}")
     with connect("local", num_cpus=1):
-        assert Capacity.of_cluster().nodes[0].cpus == 1
+        assert live_capacity().nodes[0].cpus == 1
 
 
 def test_an_address_that_nothing_answers():
     with pytest.raises(ClRayError, match="No Ray cluster answers"), connect(f"127.0.0.1:{free_port()}"):
         pass
-
-
-@pytest.mark.parametrize(
-    ("nodes", "asked", "share", "room"),
-    [
-        ([Node(1, 0)] * 3, {}, Share(1, 1, 0), 3),
-        ([Node(1, 0)] * 3, {"workers": 2}, Share(2, 1, 0), 1),
-        ([Node(0, 0), Node(8, 1)], {}, Share(1, 2, 0.25), 4),
-        ([Node(0, 0), *[Node(8, 1)] * 4], {}, Share(1, 8, 0.5), 4),
-        ([Node(0, 0), *[Node(8, 1)] * 4], {"workers": 2}, Share(2, 8, 1), 2),
-    ],
-)
-def test_four_domains_share_a_cluster(nodes, asked, share, room):
-    capacity = Capacity(nodes)
-    assert capacity.share(Resources(**asked), 4, 8) == share
-    assert capacity.room(share) == room

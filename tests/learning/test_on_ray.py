@@ -11,9 +11,12 @@ from contextlib import suppress
 import psutil
 import pytest
 import yaml
+from typer.testing import CliRunner
 
 import cl_ray
+from cl_ray.cli import app
 from cl_ray.data.scenes import CLASSES
+from tests.cluster.access import is_alive, until
 
 TINY = {"arch": "fpn", "encoder": "tu-mobilenetv3_small_050", "pretrained": False}
 
@@ -26,18 +29,15 @@ def run(*arguments):
     return subprocess.run(command(*arguments), capture_output=True, text=True, timeout=600)
 
 
+def run_here(*arguments):
+    """For the commands that start no Ray."""
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
 def write_config(folder, domains, **settings):
     config = {"store": "store", "classes": list(CLASSES), "expert": TINY, "domains": domains, **settings}
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     return folder / "config.yaml"
-
-
-def wait_for(condition, seconds=300):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-    return value
 
 
 def test_four_jobs_run_at_once_and_a_failing_domain_stops_no_other(tmp_path, scenes):
@@ -54,7 +54,7 @@ def test_four_jobs_run_at_once_and_a_failing_domain_stops_no_other(tmp_path, sce
         "published",
         "failed",
     ]
-    listed = json.loads(run("list", tmp_path / "store", "--json").stdout)["domains"]
+    listed = json.loads(run_here("list", tmp_path / "store", "--json").stdout)["domains"]
     jobs = [job for domain in listed for job in domain["jobs"].values()]
     assert len({job["ray_run"] for job in jobs}) == 4
     assert max(job["started"] for job in jobs) < min(job["ended"] for job in jobs)
@@ -74,13 +74,13 @@ def test_a_killed_worker_and_an_interrupted_command_both_resume(tmp_path, scenes
     listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     process = subprocess.Popen(command("train", config), stderr=subprocess.PIPE, text=True, preexec_fn=listen)
     try:
-        wait_for(checkpointed)
+        until(checkpointed)
         for child in psutil.Process(process.pid).children(recursive=True):
             with suppress(psutil.Error):
                 if "RayTrainWorker" in " ".join(child.cmdline()):
                     child.kill()
         killed = time.time()
-        wait_for(lambda: checkpointed() > killed)
+        until(lambda: checkpointed() > killed)
         assert cl_ray.describe(store)["domains"] == []
         children = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(signal.SIGINT)
@@ -88,32 +88,27 @@ def test_a_killed_worker_and_an_interrupted_command_both_resume(tmp_path, scenes
     finally:
         process.kill()
     assert process.returncode == 130
-
-    def alive(child):
-        with suppress(psutil.NoSuchProcess):
-            return child.status() != psutil.STATUS_ZOMBIE
-
-    wait_for(lambda: not any(map(alive, children)), 30)
+    until(lambda: not any(map(is_alive, children)), 30)
     assert run("train", config, "resources.checkpoint_seconds=60").returncode == 0
     job = cl_ray.describe(store)["domains"][0]["jobs"]["expert"]
     assert 0 < job["resumed_from"] < job["steps"] == 80
 
 
 def test_more_gpus_than_there_are(tmp_path, scenes):
-    done = run("add-domain", tmp_path / "store", "day", scenes / "day", f"classes={list(CLASSES)}", "resources.gpus=64")
+    done = run("train", write_config(tmp_path, {"day": {"data": str(scenes / "day")}}), "resources.gpus=64")
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert "64 GPUs each can never fit" in done.stderr
     assert not (tmp_path / "store").exists()
 
 
 def test_the_store_commands(store):
-    assert "night is out of service" in run("remove", store, "night").stdout
-    assert "night is live as" in run("rollback", store, "night").stdout
+    assert "night is out of service" in run_here("remove", store, "night").stdout
+    assert "night is live as" in run_here("rollback", store, "night").stdout
     assert "has no staged version" in run("promote", store, "night").stderr
-    assert "rollback night" in run("history", store).stdout
-    assert "Deleted 0 files" in run("gc", store).stdout
-    assert "night" not in run("list", f"{store}@4").stdout.split("revision")[1]
-    assert "mIoU, own expert" in run("evaluate", store).stdout
+    assert "rollback night" in run_here("history", store).stdout
+    assert "Deleted 0 files" in run_here("gc", store).stdout
+    assert "night" not in run_here("list", f"{store}@4").stdout.split("revision")[1]
+    assert "mIoU, own expert" in run_here("evaluate", store).stdout
 
 
 @pytest.mark.parametrize(
