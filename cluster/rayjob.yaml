@@ -6,7 +6,7 @@ kind: RayJob
 metadata:
   name: cl-ray-train
 spec:
-  entrypoint: cl-ray train s3://my-bucket/roads.yaml
+  entrypoint: cl-ray train s3://my-bucket/roads.yaml resources.gpus=1 # Ray cannot tell what unstarted workers have.
   backoffLimit: 2 # After a lost head, a new cluster resumes from the checkpoints in the store.
   shutdownAfterJobFinishes: true
   ttlSecondsAfterFinished: 600

@@ -10,15 +10,19 @@
 #SBATCH --time=04:00:00
 #SBATCH --exclusive
 #SBATCH --no-kill
+#SBATCH --requeue
 set -euo pipefail
 
 # A token for this allocation alone. It reaches the nodes in their environment, never on a command line.
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled://
+# /tmp/ray may be another user's, and a site's TMPDIR may be too long for the path of a socket.
+export RAY_TMPDIR=/tmp/ray-$SLURM_JOB_ID
 
-# Slurm runs this script on the first node, which becomes the head.
+# The command has to run on a Ray node, so the node that runs this script becomes the head.
+head=$SLURMD_NODENAME
+address="$(hostname):6379"
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
-address="${nodes[0]}:6379"
 
 # Each node is a step of its own, so that the others outlive it. Slurm ends them all with this script.
 start() {
@@ -36,10 +40,10 @@ wait_for_nodes() {
   return 1
 }
 
-start "${nodes[0]}" --head --port=6379 --include-dashboard=false
+start "$head" --head --port=6379 --include-dashboard=false
 wait_for_nodes 1
-for node in "${nodes[@]:1}"; do
-  start "$node" --address="$address"
+for node in "${nodes[@]}"; do
+  [[ $node == "$head" ]] || start "$node" --address="$address"
 done
 wait_for_nodes "${#nodes[@]}"
 

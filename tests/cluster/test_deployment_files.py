@@ -44,6 +44,18 @@ def test_the_launchers_config_fits_rays_schema():
     )
 
 
+def test_the_launchers_workers_get_their_gpus_and_its_head_needs_none():
+    config = load("aws.yaml")
+    assert "--gpus=all" in config["docker"]["worker_run_options"]
+    assert "--gpus=all" not in config["docker"]["run_options"]
+    assert all("ImageId" in node["node_config"] for node in config["available_node_types"].values())
+    assert config["available_node_types"]["head"]["resources"] == {"CPU": 0}
+
+
+def test_the_rayjob_asks_for_the_gpus_that_have_not_started():
+    assert "resources.gpus=1" in load("rayjob.yaml")["spec"]["entrypoint"].split()
+
+
 def test_the_slurm_script_passes_shellcheck():
     checked = subprocess.run([Path(sys.executable).with_name("shellcheck"), FOLDER / "slurm.sh"], capture_output=True)
     assert checked.returncode == 0, checked.stdout
