@@ -26,11 +26,15 @@ def discover(
         float | None,
         typer.Option(metavar="SECONDS", help="Look at one frame of a video in this many. Default: about 3,600 in all."),
     ] = None,
+    address: Annotated[str | None, typer.Option(help="Run on this Ray cluster.")] = None,
+    ray: Annotated[bool | None, typer.Option(help="Default: Ray for large inputs only.", show_default=False)] = None,
     as_json: Json = False,
 ) -> None:
     """Find new conditions in unlabelled footage, and choose frames of each to label."""
     with err.status("Looking at the footage"):
-        found = cl_ray.discover(store, source, out=folder, most=most, every=every, prelabel=prelabel)
+        found = cl_ray.discover(
+            store, source, out=folder, most=most, every=every, prelabel=prelabel, address=address, ray=ray
+        )
     print_omissions(found)
     if as_json:
         return print_json(dataclasses.asdict(found) | {"known": found.known})

@@ -11,7 +11,7 @@ from cl_ray.core.errors import ClRayError, choices
 if TYPE_CHECKING:
     from cl_ray.distributed.jobs import Jobs
 
-SUBMITTABLE = ("train", "add-domain", "add-class", "tune", "compare", "predict", "doctor")
+SUBMITTABLE = ("train", "add-domain", "add-class", "tune", "compare", "predict", "discover", "doctor")
 Dashboard = Annotated[
     str,
     typer.Option(

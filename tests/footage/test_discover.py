@@ -1,8 +1,10 @@
 import csv
 import json
 import random
+import runpy
 import shlex
 import shutil
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -114,6 +116,19 @@ def test_what_is_refused_writes_nothing(segmentation_store, tmp_path, out, files
     with pytest.raises(ClRayError, match=message):
         cl_ray.discover(segmentation_store, source, out=out, **options)
     assert not out.exists()
+
+
+def test_the_workflow_finds_the_same_on_ray(segmentation_store, mixed, tmp_path, monkeypatch, capsys):
+    source = shutil.copytree(mixed, tmp_path / "in")
+    write_video(source / "drive.mp4", [scene("rain", seed) for seed in range(100, 110)])
+    (source / "broken.png").touch()
+    monkeypatch.setattr(sys, "argv", ["", str(segmentation_store), str(source), str(tmp_path / "ray")])
+    runpy.run_path(str(ROOT / "workflows/discover_conditions.py"))
+    assert "47 frames, 14 known, 1 failed files" in capsys.readouterr().out
+    cl_ray.discover(segmentation_store, source, out=tmp_path / "here")
+    here = [row | {"distance": pytest.approx(row["distance"], rel=1e-3)} for row in table(tmp_path / "here")]
+    assert table(tmp_path / "ray") == here
+    assert (tmp_path / "ray/group-2/cvat.zip").exists()
 
 
 def test_real_footage(real, tmp_path, out):
