@@ -21,6 +21,7 @@ from cl_ray.store import Network, Objects, Version
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from cl_ray.graphs.runtimes import Runtime
     from cl_ray.graphs.tracing import GraphFolder
 
 Json = dict[str, Any]
@@ -200,6 +201,13 @@ class ExpertKind(ABC):
     def load_for_scoring(self, network: Network, objects: Objects, hardware: Hardware) -> Expert:
         """As `load`, for frames that other experts see too. It may keep work on them in the node's cache."""
         return self.load(network, objects, hardware)
+
+    def compile_base(self, expert: Any, runtime: "Runtime") -> None:  # noqa: B027
+        """Have an expert from `load` run its frozen network on `runtime`, and only its own small part on torch.
+
+        That suits a process with many domains: compiling each one's own part takes far more time and memory than
+        it saves. A kind that cannot run the two apart stays on torch.
+        """
 
     def predict_together(
         self, experts: Sequence[Any], frames: Sequence[np.ndarray], confidence: float | None = None

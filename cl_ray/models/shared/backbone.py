@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from cl_ray.core.hardware import CPU, Hardware
 from cl_ray.core.tensors import to_batch
 from cl_ray.graphs.compiled import compile_graph
-from cl_ray.graphs.runtimes import CompiledGraph, choose_runtime
+from cl_ray.graphs.runtimes import CompiledGraph, Runtime, choose_runtime
 from cl_ray.graphs.tracing import GraphFolder, as_batch, free_sizes
 from cl_ray.io.cache import DiskCache
 from cl_ray.models.base import in_groups
@@ -34,10 +34,16 @@ class Backbone:
         self.base, self.objects, self.hardware = base, objects, hardware
         self.patch: int = base.architecture["patch"]
         self.graph_file = f"backbones/{base.weights[:12]}.onnx"
+        self._graph: CompiledGraph | None = None
+
+    def compile(self, runtime: Runtime) -> None:
+        self._graph = self._graph or compile_graph(self.graph_file, self.write_graph, runtime)
 
     @torch.no_grad()
     def features(self, images: Sequence[np.ndarray]) -> list[Tensor]:
         """(rows, columns, width) for each image, whose sides are multiples of `patch`."""
+        if self._graph:
+            return [torch.tensor(self._graph(image)[0]) for image in images]
 
         def run(group: list[np.ndarray]) -> list[Tensor]:
             return list(self._transformer(to_batch(group).to(self.hardware.device)))

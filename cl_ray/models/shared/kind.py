@@ -28,6 +28,7 @@ from cl_ray.models.shared.defaults import DEFAULTS, decoder_budget
 from cl_ray.store import Network, Objects, Version
 
 if TYPE_CHECKING:
+    from cl_ray.graphs.runtimes import Runtime
     from cl_ray.graphs.tracing import GraphFolder
 
 _TRANSFORMER = re.compile(r"(tu-)?(test_)?(vit|deit3?|eva\d*|flexivit)(_|\d*$)")
@@ -135,6 +136,9 @@ class SharedKind(PoolingKind):
         from cl_ray.models.shared.expert import SharedExpert
 
         return SharedExpert(network, objects, hardware, CachedBackbone(network.root, objects, hardware))
+
+    def compile_base(self, expert: Any, runtime: "Runtime") -> None:
+        expert.backbone.compile(runtime)
 
     def predict_together(
         self, experts: Sequence[Any], frames: Sequence[np.ndarray], confidence: float | None = None
