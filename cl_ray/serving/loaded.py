@@ -94,7 +94,9 @@ class ExpertSet:
         """Experts that share replicas compile only what they share, unless the back end was asked for by name."""
         if not (self._shared and self._runtime) or self._runtime.required:
             return open_expert(version, classes, self._store.objects, self._hardware, self._runtime)
-        return open_expert(version, classes, self._store.objects, self._hardware)
+        expert = open_expert(version, classes, self._store.objects, self._hardware)
+        kind_of(version.networks[0]).compile_base(expert, self._runtime)
+        return expert
 
 
 def answer_batch(jobs: Sequence[QueuedFrame]) -> list[Reply | Exception]:

@@ -1,19 +1,24 @@
 """A replica's experts, without Ray."""
 
+import io
 import shutil
 import weakref
+from unittest import mock
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import cl_ray
 from cl_ray.core.hardware import CPU
 from cl_ray.data.scenes import generate_scene
+from cl_ray.graphs.runtimes import CompiledGraph, OnnxRuntime
 from cl_ray.serving import loaded
 from cl_ray.serving.loaded import ExpertSet, QueuedFrame, answer_batch
 from cl_ray.serving.placement import recipes_of
 from cl_ray.store import Store
 from tests.serving.helpers import damaged_weights, republish
+from tests.stores import QUICK, domains, learn_here
 
 FRAMES = [generate_scene("day", seed).image for seed in range(4)]
 
@@ -75,3 +80,19 @@ def test_a_replaced_version_is_forgotten_once_no_one_asks_for_it(experts, recipe
     monkeypatch.setattr(loaded, "UNUSED_SECONDS", 0)
     experts.keep({day})
     assert not old() and experts.get(day)
+
+
+def test_domains_that_share_replicas_run_one_compiled_backbone_and_answer_as_on_torch(scenes, tmp_path):
+    expert = {"encoder": "test_vit", "pretrained": False}
+    learn_here({**QUICK, "store": tmp_path, "expert": expert, "domains": domains(scenes, "day", "night")})
+    store, model = Store(tmp_path), cl_ray.load(tmp_path, "fp32", device="cpu")
+    experts = ExpertSet(store, CPU.in_fp32(), OnnxRuntime(threads=1), shared=True)
+    recipes = recipes_of(store.manifest())
+    day, night = map(experts.load, recipes)
+    with mock.patch.object(CompiledGraph, "__call__", autospec=True, side_effect=CompiledGraph.__call__) as run:
+        replies = answer_batch([QueuedFrame(day, FRAMES[0]), QueuedFrame(night, FRAMES[1])])
+    first, second = (call.args[0] for call in run.call_args_list)
+    assert first is second
+    for recipe, frame, reply in zip(recipes, FRAMES[:2], replies, strict=True):
+        mask = np.array(Image.open(io.BytesIO(reply.mask)))
+        assert (mask == model.predict(frame, domain=recipe.domain).mask).mean() >= 0.995
