@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from cl_ray.config import load_config, parse_overrides
-from cl_ray.core.errors import StoreError, redact
+from cl_ray.core.errors import StoreError, choices, redact
 from cl_ray.inference.stopping import signalled
 from cl_ray.serving.messages import Service
 from cl_ray.serving.server import running
@@ -35,6 +35,8 @@ def serve(store: StoreLocation, *overrides: str, say: Callable[[str], None] = pr
         service = reconciler.service.remote().result()
         if not service.releases:
             raise StoreError(" ".join(["No expert can start.", *_facts(service)]))
+        for name in sorted(set(config.serve.dedicated) - service.releases.keys() - service.problems.keys()):
+            say(f"serve.dedicated names {name!r}, which is not a live domain yet. {choices(name, service.releases)}")
         say("\n".join([*_facts(service), f"Serving at {url}"]))
         while not stop.wait(NEWS_SECONDS):
             before, service = service, _poll(reconciler) or service

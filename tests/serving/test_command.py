@@ -54,7 +54,7 @@ def command(detection_store, tmp_path):
     cl_ray.remove(store, "night")
     cl_ray.remove(store, "shuttle")
     log = tmp_path / "log"
-    settings = ["min_replicas=0", "downscale_seconds=3", "timeout=240", "share_from=1"]
+    settings = ["min_replicas=0", "downscale_seconds=3", "timeout=240", "share_from=1", "dedicated=[dya]"]
     with log.open("w") as file:
         process = subprocess.Popen(
             [sys.executable, "-m", "cl_ray", "serve", store, "--port", "0", *settings],
@@ -64,6 +64,7 @@ def command(detection_store, tmp_path):
     try:
         until(lambda: "Serving at" in log.read_text() or process.poll() is not None)
         assert process.poll() is None, log.read_text()
+        assert "'dya', which is not a live domain" in log.read_text()
         url = log.read_text().split("Serving at ")[1].split()[0]
         with httpx.Client(base_url=url, timeout=300, trust_env=False) as client:
             yield process, client, store
