@@ -57,7 +57,7 @@ function showExperts(service) {
   $("summary").textContent = service.store_problem ?? `${service.task}, store revision ${service.revision}`;
   const live = new Map(service.domains.map((domain) => [domain.name, domain]));
   const problems = new Map(Object.entries(service.problems));
-  const rows = [...new Set([...live.keys(), ...service.starting, ...problems.keys()])].map((name) => {
+  const rows = [...new Set([...problems.keys(), ...service.starting, ...live.keys()])].map((name) => {
     const { version = "", replicas = 0, shared = false, specialists = {} } = live.get(name) ?? {};
     const count = element("span", "muted", `${replicas} ${shared ? "shared" : replicas === 1 ? "replica" : "replicas"}`);
     const row = element("li", "", element("strong", "", name), element("code", "muted", version), count);
@@ -67,6 +67,7 @@ function showExperts(service) {
     else if (service.starting.includes(name)) row.append(element("small", "muted", "a new version is starting"));
     return row;
   });
+  $("live").textContent = `${live.size} live expert${live.size === 1 ? "" : "s"}`;
   $("experts").replaceChildren(...rows);
   const [automatic, ...options] = $("forced").options;
   if (String(options.map((option) => option.value)) !== String([...live.keys()])) {
