@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from cl_ray.cli.console import out
+from cl_ray.cli.discover import print_discovery
 from cl_ray.cli.evaluate import print_scores
 from cl_ray.cli.learn import print_outcomes
 
@@ -22,10 +23,12 @@ def demo(folder: Annotated[Path, typer.Option("--out", help="Replaced at each ru
         out.print("1. Learning day and night in parallel, and then deleting their data.", style="bold")
         show.learn_day_and_night()
         print_scores(show.scores(), "Before: fog is not known yet")
-        out.print("2. Adding fog, from foggy scenes alone.", style="bold")
-        print_outcomes([show.add_fog()])
+        out.print("2. Looking for new conditions in unlabelled footage.", style="bold")
+        print_discovery(found := show.discover())
+        out.print("3. Learning the new condition as fog, from the five frames that were chosen.", style="bold")
+        print_outcomes([show.add_fog(found.groups[0].to_label)])
         print_scores(show.scores(), "After: day and night are as they were")
-        out.print("3. Teaching a small detector cars, and giving it a specialist for shuttles.", style="bold")
+        out.print("4. Teaching a small detector cars, and adding the class shuttle to it.", style="bold")
         print_outcomes(show.add_shuttles())
     out.print(f"\nFrames, chosen domains, masks and boxes: {show.draw()}")
     out.print(f"To try the result in a browser: cl-ray serve {show.roads}")

@@ -1,6 +1,7 @@
-"""The demo's three acts, on generated street scenes."""
+"""The demo's steps, on generated street scenes."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,10 @@ from PIL import Image
 import cl_ray
 from cl_ray.core.errors import ClRayError
 from cl_ray.data import contact_sheet, draw_boxes, draw_mask
-from cl_ray.data.scenes import CLASSES, DETECTION_CLASSES, generate_scene, write_scenes
+from cl_ray.data.scenes import CLASSES, DETECTION_CLASSES, Scene, generate_scene, write_scenes
 
 SIZE = (192, 128)
+DAY_FRAMES, FOG_FRAMES = 12, 24
 MARKER = ".cl-ray-demo"
 
 
@@ -39,20 +41,34 @@ class Demo:
         (self.folder / MARKER).touch()
 
     def learn_day_and_night(self) -> None:
-        domains = {name: {"data": self._scenes(name)} for name in ("day", "night")}
-        cl_ray.train({"store": self.roads, "classes": CLASSES, "train": {"steps": 120}, "domains": domains})
+        domains = {name: {"data": self._scenes(name, train=24, val=2)} for name in ("day", "night")}
+        cl_ray.train({"store": self.roads, "classes": CLASSES, "train": {"steps": 50}, "domains": domains})
         for domain in domains.values():
             shutil.rmtree(domain["data"])
 
-    def add_fog(self) -> Any:
-        return cl_ray.add_domain(self.roads, "fog", self._scenes("fog"), train={"steps": 80})
+    def discover(self) -> Any:
+        """Unlabelled footage of a drive that begins by day and ends in fog."""
+        (footage := self.folder / "footage").mkdir()
+        for number in range(DAY_FRAMES + FOG_FRAMES):
+            Image.fromarray(_drive(number).image).save(footage / f"{number:04d}.png")
+        return cl_ray.discover(self.roads, footage, out=self.folder / "found", most=5)
+
+    def add_fog(self, frames: Sequence[str]) -> Any:
+        """The scenes' own masks stand for the labelling of the frames that `discover` chose."""
+        data = self.folder / "data/fog"
+        for part in ("images", "masks"):
+            (data / part).mkdir(parents=True)
+        for frame in map(Path, frames):
+            shutil.copy(frame, data / "images")
+            Image.fromarray(_drive(int(frame.stem)).mask).save(data / "masks" / f"{frame.stem}.png")
+        return cl_ray.add_domain(self.roads, "fog", data, train={"steps": 30})
 
     def scores(self) -> dict[str, Any]:
         """On scenes that no training has seen."""
         tests = {name: self.folder / "test" / name for name in ("day", "night", "fog")}
         for name, folder in tests.items():
             if not folder.exists():
-                write_scenes(folder, name, train=0, val=16, size=SIZE, seed=1)
+                write_scenes(folder, name, train=0, val=8, size=SIZE, seed=1)
         return cl_ray.evaluate(self.roads, tests)
 
     def add_shuttles(self) -> Any:
@@ -92,9 +108,13 @@ class Demo:
         Image.fromarray(contact_sheet(rows, 2 * SIZE[0])).save(path := self.folder / "demo.png")
         return path
 
-    def _scenes(self, condition: str, **kind: Any) -> Path:
+    def _scenes(self, condition: str, train: int = 96, val: int = 16, **kind: Any) -> Path:
         folder = self.folder / "data" / "-".join([condition, *kind])
-        return write_scenes(folder, condition, train=96, val=16, size=SIZE, **kind)
+        return write_scenes(folder, condition, train=train, val=val, size=SIZE, **kind)
+
+
+def _drive(number: int) -> Scene:
+    return generate_scene("day" if number < DAY_FRAMES else "fog", 1000 + number, SIZE)
 
 
 def _enlarged(frame: np.ndarray) -> np.ndarray:

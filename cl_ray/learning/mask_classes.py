@@ -10,14 +10,13 @@ from cl_ray.data.examples import Split
 from cl_ray.engine.jobs import Job
 from cl_ray.learning.datasets import Checked
 from cl_ray.learning.steps import Identity, Plan, Step, is_gone, source_of
+from cl_ray.metrics.segmentation import ANYTHING_ELSE
 from cl_ray.models.base import STATISTICS, TrainSpec
 from cl_ray.models.shared.class_job import TrainMaskClass, class_budget
 from cl_ray.models.shared.defaults import DEFAULTS
 from cl_ray.models.shared.kind import checked_backbone
 from cl_ray.store import Network
-
-ANYTHING_ELSE = "(anything else)"
-"""In brackets, which no class's name can have."""
+from cl_ray.store.records import digest_of
 
 
 def plan_mask_class(plan: Plan, name: str) -> Step:
@@ -27,7 +26,11 @@ def plan_mask_class(plan: Plan, name: str) -> Step:
         live = plan.to_extend(name, "class")
     else:
         settings = new.model_dump(mode="json", exclude={"data", "labels", "negatives", "base_data", "specialist"})
-        step = plan.recall(name, "class", Identity(settings, {"data": data.report.fingerprint} if data else {}))
+        inputs = {}
+        if data:  # A domain on another backbone calls for another head, if the data is still there to learn it from.
+            weights = sorted(base.weights for base, _ in _backbones(plan))
+            inputs = {"data": data.report.fingerprint, "backbones": digest_of(weights)}
+        step = plan.recall(name, "class", Identity(settings, inputs))
         if step.known:
             return step
     if not data:
@@ -57,7 +60,11 @@ def plan_mask_class(plan: Plan, name: str) -> Step:
         role = f"head {number}" if number > 1 else "head"
         jobs[role] = Job.of(f"{name} {role}", TrainMaskClass(spec, previous), step.job_inputs)
     trained_on = data.ids(train) | (learned if earlier else set())
-    return replace(step, source=source_of(new), left_out=data.left_out, trained_on=trained_on, jobs=jobs)
+    whole = sum(not version.networks[0].base for version in plan.live("domain").values())
+    left_out = data.left_out | (
+        {"domains whose experts are whole networks, and cannot take it": whole} if whole else {}
+    )
+    return replace(step, source=source_of(new), left_out=left_out, trained_on=trained_on, jobs=jobs)
 
 
 def _settings(plan: Plan, name: str) -> NewClass:

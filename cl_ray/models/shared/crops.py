@@ -12,7 +12,7 @@ from cl_ray.engine.batches import Batch, Batches
 from cl_ray.models.shared.frames import Encoded, EncodedFrames
 from cl_ray.models.shared.statistics import CELLS, patch_weights
 
-WINDOW_BYTES = 384 * 2**20
+WINDOW_BYTES = 300 * 2**20
 Prepare = Callable[[int, Encoded], tuple[Tensor, Tensor, Tensor]]
 """From a frame's index and encoding to the decoder's prior, its projected features, and its targets."""
 
