@@ -17,7 +17,15 @@ def list_(store: StoreArgument, as_json: Json = False) -> None:
     if as_json:
         return print_json(listing)
     rows = [
-        (row["name"], kind, row["status"], row["version"], row["parent"], describe_score(row["metrics"]), _note(row))
+        (
+            row["name"],
+            kind,
+            row["status"],
+            row["version"],
+            row["parent"],
+            describe_score(row["metrics"]),
+            _note(row, listing["task"]),
+        )
         for kind, key in (("domain", "domains"), ("class", "classes"))
         for row in listing[key]
     ]
@@ -89,12 +97,12 @@ def gc(
     )
 
 
-def _note(row: dict[str, Any]) -> str:
+def _note(row: dict[str, Any], task: str) -> str:
     if row["damaged"]:
         return "damaged: see `cl-ray verify`"
     notes = [row["reason"]] if row["reason"] else []
-    if pinned := row.get("on_pinned_base"):
-        notes.append(f"runs on its pinned base for {', '.join(pinned)}")
+    if others := ", ".join(row.get("on_pinned_base", ())):
+        notes.append(f"costs a second pass in {others}" if task == "detection" else f"is not found in {others}")
     if row["pooled"]:
         notes.append(f"learned with {', '.join(row['pooled'])}")
     return "; ".join(notes)

@@ -60,10 +60,9 @@ def plan_mask_class(plan: Plan, name: str) -> Step:
         role = f"head {number}" if number > 1 else "head"
         jobs[role] = Job.of(f"{name} {role}", TrainMaskClass(spec, previous), step.job_inputs)
     trained_on = data.ids(train) | (learned if earlier else set())
-    whole = sum(not version.networks[0].base for version in plan.live("domain").values())
-    left_out = data.left_out | (
-        {"domains whose experts are whole networks, and cannot take it": whole} if whole else {}
-    )
+    left_out = dict(data.left_out)
+    if whole := sum(not version.networks[0].base for version in plan.live("domain").values()):
+        left_out["domains whose experts are whole networks, and cannot take it"] = whole
     return replace(step, source=source_of(new), left_out=left_out, trained_on=trained_on, jobs=jobs)
 
 
