@@ -19,15 +19,15 @@ from cl_ray.inference.tracking import Tracker
 def count(model: Any, frames: Iterable[np.ndarray], line: Sequence[float], classes: Sequence[str]) -> Counter[str]:
     """How many objects crossed the line, in either direction."""
     zone = sv.LineZone(sv.Point(*line[:2]), sv.Point(*line[2:]), triggering_anchors=[sv.Position.BOTTOM_CENTER])
-    tracker = Tracker()
+    tracker, keep = Tracker(), model.class_filter(classes)
     counts: Counter[str] = Counter()
     for frame in frames:
-        prediction = tracker.follow(frame, model.predict(frame, camera="video"))
+        prediction = keep(tracker.follow(frame, model.predict(frame, camera="video")))
         detections = prediction.to_supervision(classes)
         if detections.tracker_id is not None:
             tracked = detections[detections.tracker_id >= 0]
             crossed_in, crossed_out = zone.trigger(tracked)
-            counts.update(tracked.data["class_name"][crossed_in | crossed_out].tolist())
+            counts.update(classes[index] for index in tracked.class_id[crossed_in | crossed_out])
     return counts
 
 

@@ -58,13 +58,13 @@ def _ordinary_frames(metrics: Metrics) -> Iterator[str]:
         likely = f": expect one in {_range(negatives['interval'])} of such frames" if "interval" in negatives else ""
         yield f"{_alarms(negatives['false_alarms'])} in {counted} ordinary frames that were set apart{likely}."
     elif "method" in metrics:
-        yield "false alarms on ordinary frames were not counted. That takes --negatives with 50 frames or more."
+        yield "false alarms were not counted. That takes --negatives with 60 frames, or 100 with --extend."
     if frames := metrics.get("condition_frames"):
         yield f"it also learned against the objects of {frames} frames of the store's conditions."
     if cautious := metrics.get("cautious"):
         yield (
             f"{_either(cautious)} has seen too few ordinary frames to know its look-alikes, so its threshold is "
-            "cautious and it will miss more. Give it 50 frames or more from your cameras, with "
+            "cautious and it will miss more. Give it 60 frames or more from your cameras, with "
             "add-class --extend --negatives SOURCE."
         )
     if indistinct := metrics.get("indistinct"):

@@ -1,6 +1,8 @@
 """train, add-domain and add-class."""
 
 import dataclasses
+import os
+import re
 import shlex
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any
@@ -75,6 +77,8 @@ def add_class(
 ) -> None:
     """Add a class, from data that labels that class."""
     flags: dict[str, Any] = {"address": address, "dry_run": dry_run, "stage": stage, "force": force}
+    if data and re.match(r"[\w.]+=", data) and not os.path.exists(data):  # DATA was left out, and this is a setting.
+        data, overrides = None, [data, *(overrides or ())]
     flags |= {"base": base, "negatives": negatives, "base_data": base_data, "extend": extend}
     _report(lambda: [cl_ray.add_class(store, name, data, *overrides or (), **flags)], as_json)
 
@@ -137,6 +141,8 @@ def _score_notes(outcome: Any) -> Iterator[str]:
             f"mIoU went from {change['before']:.1f} with {earlier} to about {change['after']:.1f}. "
             f"That is cross-validated on its {change['frames']} frames, which were too few to hold any out."
         )
+    elif outcome.kind == "class" and not metrics.keys() - {"left_out"}:
+        yield "it has no score, since its frames were too few to hold any out. Give it a validation split for one."
 
 
 def _pooling_notes(metrics: dict[str, Any]) -> Iterator[str]:

@@ -16,20 +16,13 @@ def list_(store: StoreArgument, as_json: Json = False) -> None:
     listing = cl_ray.describe(store)
     if as_json:
         return print_json(listing)
+    task = listing["task"]
     rows = [
-        (
-            row["name"],
-            kind,
-            row["status"],
-            row["version"],
-            row["parent"],
-            describe_score(row["metrics"]),
-            _note(row, listing["task"]),
-        )
+        (r["name"], kind, r["status"], r["version"], r["parent"], describe_score(r["metrics"]), _note(r, task))
         for kind, key in (("domain", "domains"), ("class", "classes"))
-        for row in listing[key]
+        for r in listing[key]
     ]
-    out.print(f"{listing['store']}: {listing['task']}, {listing['router']} router, revision {listing['revision']}")
+    out.print(f"{listing['store']}: {task}, {listing['router']} router, revision {listing['revision']}")
     print_table(("name", "kind", "status", "version", "started from", "score", "note"), rows)
     for row in listing["classes"]:
         if counts := detection_counts(row["metrics"]):

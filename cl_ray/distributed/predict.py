@@ -58,14 +58,19 @@ def predict(
     """
     run = Run(store, source, Outputs(files.locate(out)), validate(PredictOptions, options), coco)
     asked = validate(Resources, {"gpus": gpus})
-    if is_stream(run.source) and (ray or address):
-        raise ClRayError("A stream is predicted in this process. To run that on a cluster, use `cl-ray submit`.")
+    if is_stream(run.source) and (ray or address or gpus):
+        raise ClRayError(
+            "A stream is predicted in this process, so leave out --ray, --address and --gpus. "
+            "To run it on a cluster, use `cl-ray submit`."
+        )
 
     def work(chunks: list[list[Input]], advance: Advance) -> Iterator[tuple[Sequence[Input], str]]:
         large = len(chunks) > 1 and sum(each.frames for chunk in chunks for each in chunk) >= LARGE
         large &= sys.platform != "win32"  # cl-ray cannot start its own Ray there.
-        on_ray = bool(address or large or gpus is not None) if ray is None else ray
-        return _on_ray(run, chunks, advance, address, asked, progress) if on_ray else run.here(chunks, advance)
+        on_ray = bool(address or large or gpus) if ray is None else ray
+        if on_ray:
+            return _on_ray(run, chunks, advance, address, asked, progress)
+        return run.here(chunks, advance, on_cpu=gpus == 0)
 
     return run.execute(work, progress)
 

@@ -75,7 +75,7 @@ def _read_by(config: Config) -> list[Any]:
     domains = [config.domain(name) for name in config.domains]
     return [
         config.expert.weights,
-        *(path for domain in domains for path in (domain.data, domain.labels, domain.adopt, domain.expert.weights)),
+        *(path for d in domains for path in (d.data, d.labels, d.base_data, d.adopt, d.expert.weights)),
         *(path for new in config.new_classes.values() for path in (new.data, new.labels, new.negatives, new.base_data)),
         *(path for unseen in config.compare.unseen.values() for path in (unseen.data, unseen.labels)),
         *config.compare.replay.values(),

@@ -15,7 +15,7 @@ from cl_ray.learning.class_job import class_job
 from cl_ray.learning.datasets import Checked
 from cl_ray.learning.labels import specialist_spec
 from cl_ray.learning.parents import Parent
-from cl_ray.learning.steps import Identity, Plan, Step, is_available, is_gone, source_of
+from cl_ray.learning.steps import EXTENSION, Identity, Plan, Step, is_available, is_gone, source_of
 from cl_ray.models.yolo.bases import choose_base, distinct_bases, resized
 from cl_ray.models.yolo.specialists.spec import CROPS, Extended, SpecialistSpec
 from cl_ray.store import Network
@@ -123,7 +123,7 @@ def _plan_extension(plan: Plan, name: str, new: NewClass) -> Step:
     )
     if extension in live.inputs.values():
         return Step(name, "class", "already extended with this", known=live)
-    identity = Identity(live.settings, live.inputs | {f"extension of {live.id}": extension})
+    identity = Identity(live.settings, live.inputs | {EXTENSION + live.id: extension})
     if (step := plan.recall(name, "class", identity)).known:
         return step
 

@@ -7,9 +7,9 @@ from cl_ray.config import DataSpec, Task
 from cl_ray.core.errors import DataError, redact
 from cl_ray.data import Dataset, NoLabels, Report, Sample, check_dataset, hold_out, open_dataset
 from cl_ray.data.examples import Split
+from cl_ray.models.base import FEW_FRAMES
 
 HELD_OUT_SHARE = 0.15
-FEW_FRAMES = 20
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,19 @@ class Checked:
             )
         return samples
 
-    def split(self, spare_few: bool = False) -> tuple[list[Sample], list[Sample]]:
+    def split(self, spare_few: bool = False, learned: Container[int] = ()) -> tuple[list[Sample], list[Sample]]:
         """Training and validation samples. Without any validation frame that can be scored, some are held out.
 
         With `spare_few`, none are held out of a few frames: they would score nothing reliably, and be missed.
+        The frames that an extended version has `learned` are in neither.
         """
-        validation = self.without_copies(self.dataset.val)
-        if validation or not self.dataset.task or (spare_few and len(self.samples) <= FEW_FRAMES):
-            return self.samples, validation
-        return hold_out(self.samples, HELD_OUT_SHARE)
+        train, validation = (
+            [sample for sample in samples if not (learned and self.report.frame_ids[sample.image] in learned)]
+            for samples in (self.samples, self.without_copies(self.dataset.val))
+        )
+        if validation or not self.dataset.task or (spare_few and len(train) <= FEW_FRAMES):
+            return train, validation
+        return hold_out(train, HELD_OUT_SHARE)
 
     @property
     def left_out(self) -> dict[str, int]:

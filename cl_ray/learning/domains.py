@@ -1,5 +1,6 @@
 """Reading one domain's settings and data: its identity, whether it needs learning, and what it would learn from."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 from cl_ray.config import DataSpec, Domain
@@ -24,7 +25,7 @@ def read_domain(plan: Plan, name: str) -> Step:
     if plan.extend:
         return _read_extension(plan, name)
     domain = plan.config.domain(name)
-    kind = kind_for(domain, plan.manifest.task, plan.first_expert())
+    kind = kind_for(domain, plan.manifest.task, plan.precedent(name))
     domain = kind.with_defaults(domain)
     data = None if is_gone(domain.data) else plan.checked(domain, labels_optional=bool(domain.adopt))
     weights, given = kind.given_weights(domain), None
@@ -65,9 +66,13 @@ def _read_extension(plan: Plan, name: str) -> Step:
             f"{name}'s expert is a whole network or an adopted model, and would forget its earlier frames. "
             "Leave out --extend, and give all of its frames."
         )
+    if STATISTICS not in live.attachments:
+        raise ConfigError(
+            f"{name} is from a release that kept nothing of its frames. Leave out --extend, and give all of them."
+        )
     domain, data = kind.with_defaults(domain), plan.checked(domain)
     learned = plan.store.trained_on(live) or set()
-    train, validation = (data.unseen(split, learned) for split in _splits(data, kind))
+    train, validation = _splits(data, kind, learned)
     if not train or data.report.fingerprint in live.inputs.values():
         return Step(name, "domain", "these frames are already learned", known=live)
 
@@ -79,12 +84,12 @@ def _read_extension(plan: Plan, name: str) -> Step:
     step = Step(name, "domain", f"extended by {len(train)} frames", identity=Identity.extending(live, data))
     step = _with_data(plan, step, domain, data, train, validation, live)
     spec = TrainSpec(train, validation, frame_size, domain.expert, domain.train, network.base, _base_data(plan, domain))
-    expert = ExpertPlan(name, kind, replace(spec, extends=live.attachments.get(STATISTICS)))
+    expert = ExpertPlan(name, kind, replace(spec, extends=live.attachments[STATISTICS]))
     return replace(step, expert=expert, parent=Parent.stored(live), trained_on=learned | data.ids(train))
 
 
-def _splits(data: Checked, kind: ExpertKind) -> tuple[Split, Split]:
-    train, validation = data.split(spare_few=isinstance(kind, PoolingKind))
+def _splits(data: Checked, kind: ExpertKind, learned: Container[int] = ()) -> tuple[Split, Split]:
+    train, validation = data.split(isinstance(kind, PoolingKind), learned)
     return Split.of(data.dataset, train), Split.of(data.dataset, validation)
 
 
@@ -101,7 +106,7 @@ def _with_data(
     work = FitRouter(plan.manifest.router, frames, plan.config.router, extended.router_part if extended else None)
     return replace(
         step,
-        source=source_of(domain),
+        source=extended.source if extended and not data.dataset.val else source_of(domain),
         frames=frames,
         left_out=data.left_out,
         reference=_reference(plan, step.name, data, train, validation),

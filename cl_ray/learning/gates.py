@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from cl_ray.core.hardware import CPU
-from cl_ray.learning.steps import Plan
+from cl_ray.learning.steps import EXTENSION, Plan
 from cl_ray.metrics import headline
 from cl_ray.models.base import PoolingKind
 from cl_ray.models.kinds import kind_of
@@ -64,6 +64,8 @@ def reason_to_hold(plan: Plan, version: Version, drift: Drift | None) -> str | N
     new = metrics["change"]["after"] if "change" in metrics else headline(metrics) or 0
     if (old := metrics.get("replaced")) is not None and new < old - CLEARLY_WORSE:
         return f"it scores {new:.1f} where the live version scores {old:.1f} on the same frames"
+    if (live := plan.live(version.kind).get(version.name)) and (reason := _what_it_forgets(plan, live, version)):
+        return reason
     # Domains that one command learns together were chosen together, so they may share frames.
     earlier = plan.live("domain").keys() - {name for name, step in plan.steps.items() if not step.known}
     for name, counts in ((name, counts) for name, counts in (drift or {}).items() if name in earlier):
@@ -72,4 +74,15 @@ def reason_to_hold(plan: Plan, version: Version, drift: Drift | None) -> str | N
             return f"it would send {moved} to other experts, which would cost {name} about {counts['loss']:.1f} points"
         if counts["changed"] - counts.get("covered", 0) > MOST_MOVED * counts["frames"]:
             return f"it would draw {moved} away from their expert"
+    return None
+
+
+def _what_it_forgets(plan: Plan, live: Version, version: Version) -> str | None:
+    """Frames that only the live version has learned may no longer exist anywhere else."""
+    lacks_extension = any(key.startswith(EXTENSION) and key not in version.inputs for key in live.inputs)
+    if lacks_extension and version.inputs.get("data") == live.inputs.get("data"):
+        return "it lacks what --extend has added to the live version"
+    before, after = (len(plan.store.trained_on(each) or ()) for each in (live, version))
+    if 0 < after < before and "replaced" not in version.metrics:
+        return f"it has learned {after} frames where the live version has {before}. To add frames, use --extend"
     return None

@@ -1,6 +1,7 @@
 """Carrying out a plan: each name is published as soon as its own jobs end."""
 
 import functools
+import shlex
 from dataclasses import dataclass, field, replace
 from importlib import metadata
 from typing import Any, Literal
@@ -11,7 +12,7 @@ from cl_ray.core.errors import ClRayError, StoreError, redact
 from cl_ray.engine.jobs import Result, Runner, forget, job_file
 from cl_ray.io.writing import write
 from cl_ray.learning.gates import reason_to_hold, routing_drift
-from cl_ray.learning.steps import Plan, Step
+from cl_ray.learning.steps import EXTENSION, Plan, Step
 from cl_ray.store import Manifest, Network, Version
 from cl_ray.store.changes import publish
 from cl_ray.store.records import TRAINED_ON
@@ -66,6 +67,8 @@ def learn(plan: Plan, runner: Runner, options: LearnOptions) -> list[Outcome]:
         for step in plan.steps.values()
         if not step.known or (options.force and step.known != plan.live(step.kind).get(step.name))
     ]
+    if plan.extend and not options.force:
+        _keep_staged_extensions(plan, waiting)
     if options.dry_run or not waiting:
         return list(outcomes.values())
     runner.check(plan.jobs)
@@ -96,6 +99,18 @@ def learn(plan: Plan, runner: Runner, options: LearnOptions) -> list[Outcome]:
     if any(outcome.status == "failed" for outcome in outcomes.values()):
         raise LearningFailed(list(outcomes.values()))
     return list(outcomes.values())
+
+
+def _keep_staged_extensions(plan: Plan, steps: list[Step]) -> None:
+    """An extension builds on the live version, and takes the place of a staged one."""
+    for step in steps:
+        staged = plan.staged(step.name)
+        if staged and step.identity.differences(staged) and any(key.startswith(EXTENSION) for key in staged.inputs):
+            promote = shlex.join(["cl-ray", "promote", redact(str(plan.store)), step.name])
+            raise StoreError(
+                f"{step.name} has a staged extension, whose frames this one would lose. "
+                f"Run `{promote}` first, or add --force to drop it."
+            )
 
 
 def _publish(plan: Plan, step: Step, results: dict[str, Result | ClRayError], options: LearnOptions) -> Outcome:

@@ -37,10 +37,11 @@ def plan_mask_class(plan: Plan, name: str) -> Step:
         raise DataError(f"{redact(new.data)}, the data of {name}, is empty or does not exist.")
 
     learned = (plan.store.trained_on(live) if live else None) or set()
-    train, validation = (_two_classes(data, name, Split.of(data.dataset, part)) for part in data.split(spare_few=True))
+    parts = data.split(spare_few=True, learned=learned if plan.extend else ())
+    train, validation = (_two_classes(data, name, Split.of(data.dataset, part)) for part in parts)
     backbones, earlier = _backbones(plan), None
     if plan.extend and live:
-        if not (train := data.unseen(train, learned)) or data.report.fingerprint in live.inputs.values():
+        if not train or data.report.fingerprint in live.inputs.values():
             return Step(name, "class", "these frames are already learned", known=live)
         step = Step(name, "class", f"extended by {len(train)} frames", identity=Identity.extending(live, data))
         backbones, earlier = [(each.root, each.preprocessing["long_side"]) for each in live.networks], live
@@ -63,7 +64,8 @@ def plan_mask_class(plan: Plan, name: str) -> Step:
     left_out = dict(data.left_out)
     if whole := sum(not version.networks[0].base for version in plan.live("domain").values()):
         left_out["domains whose experts are whole networks, and cannot take it"] = whole
-    return replace(step, source=source_of(new), left_out=left_out, trained_on=trained_on, jobs=jobs)
+    source = earlier.source if earlier and not data.dataset.val else source_of(new)
+    return replace(step, source=source, left_out=left_out, trained_on=trained_on, jobs=jobs)
 
 
 def _settings(plan: Plan, name: str) -> NewClass:
@@ -73,14 +75,15 @@ def _settings(plan: Plan, name: str) -> NewClass:
     if new.negatives or new.base_data or plan.config.expert.weights:
         raise ConfigError(
             f"{plan.store} is for segmentation, and --base, --negatives and --base-data are for detection. "
-            "To teach it what the class is not, add frames whose masks are all background."
+            "To teach it what the class is not, put frames whose masks are all background among the others."
         )
     return new.model_validate(merge({"train": DEFAULTS["train"]}, new.model_dump(exclude_unset=True)))
 
 
 def _backbones(plan: Plan) -> list[tuple[Network, int]]:
     """Each shared backbone, with the long side of its first expert."""
-    experts = [version.networks[0] for version in sorted(plan.live("domain").values(), key=lambda v: v.created)]
+    known = [step.known for step in plan.steps.values() if step.known and step.kind == "domain"]
+    experts = [each.networks[0] for each in sorted([*plan.live("domain").values(), *known], key=lambda v: v.created)]
     sides = [(expert.base, expert.preprocessing["long_side"]) for expert in experts]
     sides += [
         (step.expert.spec.base, max(step.expert.spec.working_size)) for step in plan.steps.values() if step.expert

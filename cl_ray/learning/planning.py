@@ -51,13 +51,16 @@ def plan_domain(plan: Plan, name: str) -> Step:
 
 
 def _first_manifest(config: Config, objects: Pending) -> Manifest:
-    task = config.task or _recognise_task(config)
+    task = task_of(config)
     from cl_ray.models.routers import router_class
 
     return Manifest(task=task, router=router_class(config.router.kind).create(objects))
 
 
-def _recognise_task(config: Config) -> Task:
+def task_of(config: Config) -> Task:
+    """The task of a new store."""
+    if config.task:
+        return config.task
     domain = config.domain(next(iter(config.domains))) if config.domains else None
     if not domain or domain.expert.weights:
         return "detection"

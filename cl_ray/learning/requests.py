@@ -1,6 +1,7 @@
 """`add-domain` and `add-class`, as the config that would say the same."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from cl_ray.config import Config, DataOptions, DataSpec, Domain, NewClass, load_config, merge, validate
@@ -8,7 +9,7 @@ from cl_ray.core.errors import DataError
 from cl_ray.core.names import index_of
 from cl_ray.data import Dataset, open_dataset
 from cl_ray.data.classes import background_of
-from cl_ray.models.kinds import kind_named
+from cl_ray.models.kinds import kind_for
 from cl_ray.store import Store, StoreLocation, Version
 
 _SHARED = {*DataOptions.model_fields, "expert", "train", "router", "specialist"}
@@ -24,27 +25,30 @@ def defaults_of(config: Config) -> dict[str, Any]:
 def domain_config(
     store: StoreLocation, name: str, given: dict[str, Any], extend: bool = False
 ) -> tuple[Config, dict[str, Any] | None]:
-    """The config, and the defaults to record if the store has none yet. `given` holds `data` and the user's keys."""
+    """The config, and the defaults to record if the store is new. `given` holds `data` and the user's keys."""
     opened = Store(store)
     stored = opened.manifest().defaults if opened.exists() else {}
     if extend and (live := _live(opened, name)):
         stored = {**stored, **_own_options(live), "expert": live.settings.get("expert", {})}
+        given = _with_names_of(live, given)
     is_segmentation = opened.exists() and opened.manifest().task == "segmentation"
     known = _classes_in_service(opened) if is_segmentation else ()
     own = {key: given.pop(key) for key in Domain.model_fields.keys() - _SHARED if key in given}
     inherited = {key: value for key, value in stored.items() if key not in DataOptions.model_fields}
-    if "arch" in given.get("expert", {}):
-        expert = inherited.get("expert", {})
-        expert.pop("options", None)
-        if kind_named(expert.get("arch")) is not kind_named(given["expert"]["arch"]):
+    if (arch := given.get("expert", {}).get("arch")) and (expert := inherited.get("expert")):
+        task = opened.manifest().task
+        before, asked = (kind_for(validate(Domain, {"data": ".", "expert": e}), task) for e in (expert, {"arch": arch}))
+        if before is not asked:
             expert.pop("encoder", None)
+        expert.pop("options", None)
     inherited |= inherited_data_options(stored, {**own, **given}, known)
     config = load_config({**merge(inherited, given), "store": store, "domains": {name: own}})
-    return config, None if stored else defaults_of(config)
+    return config, None if opened.exists() and opened.manifest().entries else defaults_of(config)
 
 
 def class_config(store: StoreLocation, name: str, given: dict[str, Any], extend: bool = False) -> Config:
     if extend and "data" in given and (live := _live(Store(store), name)):
+        given = _with_names_of(live, given)
         given = merge(inherited_data_options(_own_options(live), given), given)
     own = {key: given.pop(key) for key in NewClass.model_fields.keys() - {"train", "specialist"} if key in given}
     return load_config({**given, "store": store, "new_classes": {name: own}})
@@ -60,6 +64,30 @@ def _own_options(version: Version) -> dict[str, Any]:
     return {key: value for key, value in version.source.items() if key in _SHARED - {"format", "select"}}
 
 
+def _with_names_of(version: Version, given: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in applicable_names(version.source, given).items() if value} | given
+
+
+def own_classes(given: dict[str, Any]) -> tuple[str, ...] | None:
+    """The classes of a dataset under these options alone. None if it cannot be opened with them."""
+    with suppress(DataError):
+        return open_dataset(_data_spec(given), unnamed=True).classes
+    return None
+
+
+def applicable_names(recorded: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Of one dataset's `rename` and `keep`, the parts that concern the classes that another names for itself."""
+    if not (own := (recorded.get("rename") or recorded.get("keep")) and own_classes(given)):
+        return {}
+    rename = {old: new for old, new in (recorded.get("rename") or {}).items() if old in own}
+    keep = [name for name in recorded.get("keep") or () if name in {rename.get(each, each) for each in own}]
+    return {"rename": rename or None, "keep": keep or None}
+
+
+def _data_spec(given: dict[str, Any]) -> DataSpec:
+    return validate(DataSpec, {key: value for key, value in given.items() if key in DataSpec.model_fields})
+
+
 def _classes_in_service(store: Store) -> list[str]:
     domains = store.live(store.manifest(), "domain").values() if store.exists() else ()
     return list(dict.fromkeys(name for version in domains for name in version.networks[0].classes))
@@ -72,7 +100,7 @@ def inherited_data_options(stored: dict[str, Any], given: dict[str, Any], known:
     its own names alone, since an inherited value could hide one of its classes.
     """
     options = {key: value for key, value in stored.items() if key in DataOptions.model_fields}
-    spec = validate(DataSpec, {key: value for key, value in given.items() if key in DataSpec.model_fields})
+    spec = _data_spec(given)
     masks, known = bool(known), known or options.get("keep") or options.get("classes") or ()
     if spec.classes:
         classes = spec.classes
@@ -82,8 +110,9 @@ def inherited_data_options(stored: dict[str, Any], given: dict[str, Any], known:
         except DataError:
             return options
         classes = dataset.classes if dataset else ()
-        if dataset and not (spec.keep or spec.rename) and (matched := _without_unpainted(dataset, known)):
-            return {"classes": matched}
+        if dataset and not spec.keep and (matched := _without_unpainted(dataset, known)):
+            # `classes` is read before `rename`, and `keep` after it.
+            return {"keep": [name for name in matched if name in classes]} if spec.rename else {"classes": matched}
     if not classes or list(classes) == options.get("classes"):
         return options
     beyond = [value for value in options.get("ignore") or () if spec.classes and value >= len(classes)]

@@ -19,6 +19,8 @@ from cl_ray.store.integrity import whole_version
 from cl_ray.store.objects import Pending
 from cl_ray.store.records import Kind, digest_of
 
+EXTENSION = "extension of "
+"""With the extended version's id, the name of an input."""
 _SECTIONS = {"expert", "train", "router", "specialist", "bridge"}
 
 
@@ -33,7 +35,7 @@ class Identity:
     @classmethod
     def extending(cls, live: Version, data: Checked) -> Self:
         """It keeps the first data's place, so that the config that first learned the name leaves it as it is."""
-        return cls(live.settings, {**live.inputs, f"extension of {live.id}": data.report.fingerprint})
+        return cls(live.settings, {**live.inputs, EXTENSION + live.id: data.report.fingerprint})
 
     def version_id(self, parent: str | None, pooled: Mapping[str, str] = {}) -> str:
         return digest_of([self.settings, self.inputs, parent, *([dict(pooled)] if pooled else [])])[:12]
@@ -127,10 +129,16 @@ class Plan:
             raise ConfigError(f"{self.store} has no live {kind} named {name!r} to extend. {choices(name, live)}")
         return live[name]
 
-    def first_expert(self) -> Network | None:
-        """The first that the store ever held, live or not. A store keeps to the kind that it began with."""
-        entries = [entry for entry in self.manifest.entries.values() if entry.kind == "domain"]
-        versions = self._readable(next(iter(entry.history or entry.rolled_back), entry.staged) for entry in entries)
+    def staged(self, name: str) -> Version | None:
+        entry = self.manifest.entries.get(name)
+        return self._whole(entry.staged) if entry else None
+
+    def precedent(self, name: str) -> Network | None:
+        """The domain's own expert, or else the first that the store ever held. Open settings keep to its kind."""
+        entries = {each: entry for each, entry in self.manifest.entries.items() if entry.kind == "domain"}
+        if name in entries and (own := self._readable([entries[name].live or entries[name].staged])):
+            return own[0].networks[0]
+        versions = self._readable(next(iter(e.history or e.rolled_back), e.staged) for e in entries.values())
         return versions[0].networks[0] if versions else None
 
     def live_parents(self) -> dict[str, Parent]:

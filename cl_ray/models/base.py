@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 SGD_RATE = 0.01
+FEW_FRAMES = 20
+"""Held-out frames from so few say too little to score or to choose by."""
 STATISTICS = "statistics"
 """The attachment that holds what other domains, and a later `--extend`, need of a version's frames."""
 _Input = TypeVar("_Input")

@@ -107,7 +107,8 @@ class Rollout:
         except (ClRayError, OSError) as error:
             problem = redact(str(error))
         if self._placed_revision != self._manifest.revision or self._attempts:
-            bases, gpus = bases_of(self._store, recipes_of(self._manifest)), ray.cluster_resources().get("GPU", 0)
+            bases = bases_of(self._store, recipes_of(self._manifest))
+            gpus = max(0, ray.cluster_resources().get("GPU", 0) - self._settings.routers * self._settings.router_gpus)
             self._wanted = place(bases, self._settings, running=self._apps(), gpus=gpus, setup=self._setup)
             self._placed_revision = self._manifest.revision
         return problem

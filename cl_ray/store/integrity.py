@@ -10,7 +10,7 @@ from cl_ray.store.objects import RECORD, TENSORS
 from cl_ray.store.records import Manifest, Version
 from cl_ray.store.store import Store, StoreLocation
 
-ROUTER = "the router"
+ROUTER, BACKBONE = "the router", "the shared backbone"
 
 
 def missing_files(store: Store, version: Version) -> list[str]:
@@ -113,6 +113,8 @@ def _named_by(store: Store, manifest: Manifest) -> list[tuple[str, str]]:
             version = readable_version(store, digest)
             named.append((name, digest + RECORD))
             named += [(name, file + TENSORS) for file in (version.tensor_files if version else ())]
+            if version and manifest.task == "segmentation" and (backbone := version.networks[0].base):
+                named.append((BACKBONE, backbone.weights + TENSORS))
     return named
 
 
@@ -129,5 +131,7 @@ def _remedy(fault: str, used_by: set[str]) -> str:
         return "Restore it from a backup if you need that revision."
     if ROUTER in used_by:
         return "Restore it from a backup, or copy it from another store: it is the router's pretrained network."
+    if BACKBONE in used_by:
+        return "Restore it from a backup, or copy it from any store with the same expert.encoder, such as a new one."
     first = "delete it and " if fault == "corrupted" else ""
     return f"Restore it from a backup, or {first}run the command that learned {min(used_by)} again."

@@ -72,6 +72,12 @@ def test_one_object_has_one_label_but_a_rider_and_the_bicycle_are_two():
     assert arbitrate([rider, bicycle, car, truck], [], None)[0] == [rider, bicycle, car]
 
 
+def test_a_new_class_that_is_ridden_stands_beside_its_rider():
+    rider, scooter = Detection("person", 0.8, HERE), Detection("scooter", 0.99, HERE)
+    ridden = Arbitration("fitted", {"scooter": 0.5}, {"scooter": ("motorcycle",)})
+    assert arbitrate([rider], [(ridden, [scooter])], None) == ([rider], [scooter])
+
+
 def test_a_conditions_own_class_replaces_what_the_base_calls_it():
     truck, van = Detection("truck", 0.9, HERE), Detection("van", 0.6, NEAR)
     assert arbitrate([truck, van], [], None, Arbitration("fitted", look_alikes={"van": ["truck"]}))[0] == [van]

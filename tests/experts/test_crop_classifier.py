@@ -90,3 +90,9 @@ def test_ordinary_objects_that_are_as_near_the_mean_as_the_class_are_not_suspect
     own = crops("van", 20, "taxi")
     own = replace(own, embeddings=(0.93 * own.embeddings + 0.3 * AXES[9]).astype(np.float16))
     assert (suspicion(Crops.join([own, ordinary]), "taxi")[20:] < 0).all()
+
+
+def test_ordinary_frames_count_once_and_can_be_kept_out():
+    cars, vans = crops("car", 50, ORDINARY, frames=25), crops("van", 6, ORDINARY)
+    assert Crops.join([cars, cars]).distinct().ordinary_frames == 25
+    assert np.array_equal(Crops.join([cars, vans]).without(cars).embeddings, vans.embeddings)

@@ -13,7 +13,7 @@ from PIL import Image
 import cl_ray
 from cl_ray.config import Domain, load_config
 from cl_ray.core.errors import ClRayError, ConfigError, DataError, StoreError
-from cl_ray.data import IGNORE
+from cl_ray.data import IGNORE, open_dataset
 from cl_ray.data.scenes import CLASSES, generate_scene, write_scenes
 from cl_ray.engine.jobs import Session, execute
 from cl_ray.inference.runner import Model as Runner
@@ -24,6 +24,8 @@ from cl_ray.models.shared import crops
 from cl_ray.models.shared.pooling import pool
 from cl_ray.models.shared.statistics import CELLS, Sums, solve
 from cl_ray.store import Store
+from cl_ray.tasks.tune.planning import TrialPlanner
+from cl_ray.tasks.tune.space import Space
 from tests.stores import QUICK, domains, learn_here
 
 NAMES = ("road", "sky", "car")
@@ -322,3 +324,63 @@ def test_an_interrupted_decoder_ends_exactly_as_an_unbroken_one(tmp_path, scenes
         run("broken", interrupt)
     resumed = run("broken")
     assert resumed["facts"]["resumed_from"] > 0 and resumed["network"] == run("unbroken")["network"]
+
+
+def tiny(store, data, *overrides, **options):
+    return learn_here({**TINY, "store": store, "domains": {"day": {"data": data}}}, *overrides, **options)["day"]
+
+
+def unsplit(folder, frames, seed=0):
+    write_scenes(folder, "day", train=frames, val=0, seed=seed)
+    return folder
+
+
+def test_nothing_drops_learned_frames_in_silence(tmp_path):
+    store, first = tmp_path / "store", write_scenes(tmp_path / "first", "day", train=8, val=2)
+    tiny(store, first)
+    forgot_the_flag = tiny(store, three := unsplit(tmp_path / "three", 3, seed=1))
+    assert forgot_the_flag.status == "staged" and "3 frames where the live version has 8" in forgot_the_flag.reason
+
+    tiny(store, three, extend=True, stage=True)
+    with pytest.raises(StoreError, match="staged extension"):
+        tiny(store, unsplit(tmp_path / "two", 2, seed=2), extend=True)
+    cl_ray.promote(store, "day")
+    assert cl_ray.evaluate(store)["domains"]["day"]["frames"] == 2
+    assert "lacks what --extend has added" in tiny(store, first, "train.steps=2").reason
+
+
+def test_a_folder_that_has_grown_extends_by_its_new_frames(tmp_path):
+    tiny(tmp_path / "store", unsplit(tmp_path / "twenty", 20))
+    assert tiny(tmp_path / "store", unsplit(tmp_path / "more", 23), extend=True).reason == "extended by 3 frames"
+
+
+def test_an_extension_is_renamed_as_the_first_frames_were(roads, tmp_path):
+    top, bottom = [[0, 0], [160, 0], [160, 20], [0, 20]], [[0, 110], [160, 110], [160, 128], [0, 128]]
+    first, more = (outlined(tmp_path / name, {"heaven": top, "road": bottom}) for name in ("first", "more"))
+    learn_here(domain_config(roads, "fog", {"data": first, "rename": {"heaven": "sky"}})[0], force=True)
+    assert cl_ray.load(roads).domains["fog"].networks[0].classes == ("sky", "road")
+    config, _ = domain_config(roads, "fog", {"data": more}, extend=True)
+    assert set(open_dataset(config.domain("fog"), "segmentation").classes) == {"sky", "road"}
+
+
+def test_train_redoes_nothing_in_a_store_of_both_kinds_or_with_everything_staged(tmp_path, scenes):
+    whole = {"data": scenes / "day", "expert": {"arch": "unet"}, "train": QUICK["train"]}
+    config = {
+        "store": tmp_path / "store",
+        "classes": CLASSES,
+        "train": {"steps": 1},
+        "domains": {"day": whole, "night": {"data": write_scenes(tmp_path / "night", "night", train=3, val=1)}},
+        "new_classes": {"vehicle": car_masks(tmp_path / "cars", (1, 2))},
+    }
+    learn_here(config, stage=True)
+    assert {outcome.status for outcome in learn_here(config).values()} == {"skipped"}
+    with pytest.raises(ConfigError, match=r"Set tune\.target to a domain"):
+        TrialPlanner(Space(load_config(config)))
+    assert TrialPlanner(Space(load_config(config, ["tune.target=night"]))).defaults()["train.weight_decay"] == 0.05
+
+
+def test_a_domain_is_not_scored_as_a_class_that_came_from_its_data(tmp_path):
+    day, night = (write_scenes(tmp_path / name, name, train=3, val=2) for name in ("day", "night"))
+    config = {**TINY, "store": tmp_path / "store", "domains": {"day": {"data": day}, "night": {"data": night}}}
+    learn_here({**config, "new_classes": {"car": {"data": day, "classes": CLASSES}}})
+    assert {"sky", "road"} <= cl_ray.evaluate(tmp_path / "store")["domains"]["day"]["iou"].keys()

@@ -13,7 +13,7 @@ from cl_ray.core.resizing import resize
 from cl_ray.core.results import Prediction, Route
 from cl_ray.inference.runner.experts import answer, prediction
 
-INDEX, FORMAT = "export.json", 1
+INDEX, FORMAT = "export.json", 2
 UNFINISHED = "unfinished"
 """The format, while an export is being written."""
 

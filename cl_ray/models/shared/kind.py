@@ -26,6 +26,7 @@ from cl_ray.models.base import (
 )
 from cl_ray.models.shared.defaults import DEFAULTS, decoder_budget
 from cl_ray.store import Network, Objects, Version
+from cl_ray.store.objects import TENSORS
 
 if TYPE_CHECKING:
     from cl_ray.graphs.runtimes import Runtime
@@ -161,7 +162,11 @@ def checked_backbone(base: Network, objects: Objects) -> Network:
     try:
         objects.get(base.weights)
     except StoreError as error:
-        raise StoreError(f"The store's backbone, {base.architecture['encoder']}, cannot be used. {error}") from error
+        raise StoreError(
+            f"The store's backbone, {base.architecture['encoder']}, cannot be used: "
+            f"{objects.location(base.weights, TENSORS)} is missing or corrupted. Restore it from a backup, "
+            "or copy it from any store with the same expert.encoder, such as a new one."
+        ) from error
     return base
 
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from cl_ray.models.base import FEW_FRAMES
 from cl_ray.models.shared.statistics import CELLS, Sums, selection, solve, squared_error
 
 WORTHS = (0, 20, 60, 200, float("inf"))
 """All the other domains together count as one of these numbers of own frames, and never more than they are."""
-FEW_FRAMES, WORTH_FOR_FEW = 20, 20
-"""With fewer frames than this, held-out ones say too little to choose by."""
+WORTH_FOR_FEW = 20
 LACKING = 1e-4
 """A class with less than this share of a domain's labelled cells is one that its frames happen not to show."""
 

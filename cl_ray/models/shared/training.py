@@ -17,7 +17,7 @@ from cl_ray.engine.jobs import Result, Session
 from cl_ray.engine.loop import fit
 from cl_ray.io import files
 from cl_ray.io.writing import write
-from cl_ray.models.base import STATISTICS, Json, Trained, TrainSpec
+from cl_ray.models.base import FEW_FRAMES, STATISTICS, Json, Trained, TrainSpec
 from cl_ray.models.scoring import Tally, interim_score, predict_split, score_expert
 from cl_ray.models.shared.backbone import CachedBackbone
 from cl_ray.models.shared.crops import Crops
@@ -26,7 +26,7 @@ from cl_ray.models.shared.defaults import reliance
 from cl_ray.models.shared.expert import SharedExpert
 from cl_ray.models.shared.frames import Encoded, EncodedFrames
 from cl_ray.models.shared.optimizer import DecoderSchedule
-from cl_ray.models.shared.pooling import FEW_FRAMES, pool
+from cl_ray.models.shared.pooling import pool
 from cl_ray.models.shared.statistics import Sums, class_weights, principal_components, selection
 from cl_ray.store import Network, Objects
 from cl_ray.store.objects import Pending, serialize

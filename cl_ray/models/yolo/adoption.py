@@ -5,7 +5,6 @@ import cl_ray.models.yolo.offline  # noqa: F401
 # isort: split
 import os
 import posixpath
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from ultralytics.utils.downloads import GITHUB_ASSETS_NAMES, attempt_download_as
 from cl_ray.core.errors import ConfigError
 from cl_ray.core.resizing import round_up
 from cl_ray.io import files
+from cl_ray.io.scratch import scratch_folder
 from cl_ray.models.yolo.architecture import KEYS, check
 from cl_ray.models.yolo.network import Detector, Head
 from cl_ray.store import Network, Objects
@@ -58,7 +58,7 @@ def adopt(weights: str, image_size: int | None, objects: Objects, exact: bool = 
 
 def _read(weights: str) -> Any:
     content = files.read_bytes(_fetch(weights) if posixpath.basename(weights) == weights else weights)
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         # Under a plain name of our own, because Ultralytics reads meaning into a file's name.
         (copy := Path(folder, "checkpoint.pt")).write_bytes(content)
         try:

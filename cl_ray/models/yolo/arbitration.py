@@ -18,6 +18,7 @@ FLOOR = 0.1
 SAME_BOX = 0.8
 """The IoU from which two labels that are not known to be confused are on one object."""
 PEOPLE = {"person", "people", "pedestrian", "rider"}
+RIDDEN = {"bicycle", "motorcycle", "skateboard", "horse"}
 """A rider's box can be nearly that of the bicycle."""
 LOOK_FROM, MOST_LOOKS = 0.1, 32
 """Claims have their crops checked from this score up, so many in a frame. The rest count as unlike the class."""
@@ -211,7 +212,8 @@ def _on_one_object(first: _Entry, second: _Entry, iou: float) -> bool:
         return True
     if len(claims) == 2 and (first.look_alikes & second.look_alikes or first.look_alikes == second.look_alikes):
         return True
-    return iou >= SAME_BOX and (bool(claims) or (first.key in PEOPLE) == (second.key in PEOPLE))
+    has_rider = (first.key in PEOPLE) != (second.key in PEOPLE) and all(claim.look_alikes & RIDDEN for claim in claims)
+    return iou >= SAME_BOX and not has_rider
 
 
 def _precedence(entry: _Entry, rivals: Sequence[_Entry]) -> int:

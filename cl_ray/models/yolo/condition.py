@@ -59,8 +59,11 @@ def learn_condition(session: Session, spec: TrainSpec, start: Network | None) ->
     new = {name: each for name, each in resemblances.items() if name not in base.classes}
     found = {each.same_as: name for name, each in new.items() if each.same_as}
     renamed = found | (extended.architecture["renamed"] if extended else {})
-    contested = [*renamed.values(), *(name for name, each in resemblances.items() if name not in new and each.coverage)]
+    # An untrained base finds nothing, and contests nothing.
+    has_objects = any(each.coverage for each in resemblances.values())
+    contested = [*renamed.values(), *(name for name in resemblances if name not in new and has_objects)]
     train, held_out = _hold_out(labelled) if contested else (labelled, Split((), ()))
+    crops = [ordinary_crops(base, objects, hardware, labelled) if has_objects and not session.rank else gather([])]
 
     torch.manual_seed(spec.settings.seed)
     starts_from = {name: each.look_alikes[0] for name, each in new.items() if each.look_alikes}
@@ -73,18 +76,25 @@ def learn_condition(session: Session, spec: TrainSpec, start: Network | None) ->
     if session.rank:
         return Trained(network, facts)
 
-    look_alikes = dict(Arbitration.from_json(extended.arbitration).look_alikes) if extended else {}
-    look_alikes |= {name: [renamed.get(other, other) for other in each.look_alikes] for name, each in new.items()}
-    network = network.model_copy(update={"arbitration": Arbitration("fitted", look_alikes=look_alikes).to_json()})
     # Without evidence the base keeps a class, unless the expert that is extended had already won it.
     beats_base = dict.fromkeys(contested, False)
     if extended:
         beats_base |= {name: name not in extended.architecture["kept_by_base"] for name in extended.classes}
     beats_base |= _verdicts(session, network, contested, held_out)
-    network = _with(network, kept_by_base=[name for name, beats in beats_base.items() if not beats])
+    kept = [name for name, beats in beats_base.items() if not beats]
 
-    has_objects = any(each.coverage for each in resemblances.values())
-    crops = [ordinary_crops(base, objects, hardware, labelled) if has_objects else gather([])]
+    look_alikes = dict(Arbitration.from_json(extended.arbitration).look_alikes) if extended else {}
+    look_alikes |= {name: [renamed.get(other, other) for other in each.look_alikes] for name, each in new.items()}
+    # A new label replaces what the base says. Between two of the branch's own, the better score wins.
+    from_branch = set(network.classes) - set(kept)
+    look_alikes = {
+        name: [other for other in others if other not in from_branch]
+        for name, others in look_alikes.items()
+        if name not in renamed.values()
+    }
+    rule = Arbitration("fitted", look_alikes=look_alikes)
+    network = _with(network, kept_by_base=kept).model_copy(update={"arbitration": rule.to_json()})
+
     crops += [Crops.from_arrays(objects.get_arrays(spec.extends))] if spec.extends else []
     attachments = {STATISTICS: objects.put_arrays(Crops.join(crops).to_arrays())}
     return Trained(network, facts, _report(session, spec, network, {} if extended else starts_from), attachments)

@@ -21,7 +21,7 @@ LEARNING_RATE = 2e-4
 
 
 class YoloKind(ExpertKind):
-    name, task, recipe = "yolo", "detection", 2
+    name, task, recipe = "yolo", "detection", 3
     architectures = ("yolo",)
     new_classes = Specialists()
     extendable = True

@@ -5,11 +5,12 @@ from typing import Any, Literal
 
 from cl_ray.config import Config, DataOptions, DataSpec, Domain, RouterSettings, merge, validate
 from cl_ray.core.errors import ConfigError, DataError, choices, redact
+from cl_ray.core.names import index_of
 from cl_ray.data.examples import Split
 from cl_ray.learning.classes import BASE_DOMAIN
 from cl_ray.learning.datasets import checked
 from cl_ray.learning.parents import ExpertPlan
-from cl_ray.learning.planning import make_plan
+from cl_ray.learning.planning import make_plan, task_of
 from cl_ray.learning.steps import Plan
 from cl_ray.models.base import ExpertKind
 from cl_ray.models.kinds import kind_for
@@ -46,7 +47,10 @@ class Experiment:
 
 def open_experiment(config: Config, work: str) -> Experiment:
     """`work` takes the place of the config's store."""
-    of = config.compare.of or ("classes" if config.new_classes else "domains")
+    has_specialists = bool(config.new_classes) and task_of(config) == "detection"
+    of = config.compare.of or ("classes" if has_specialists else "domains")
+    if of == "classes" and config.new_classes and not has_specialists:
+        raise ConfigError("Only a detector's new classes can be compared. Set compare.of=domains.")
     _check(config, of)
     # Only what is compared is planned. Classes need no router, and autoencoders need no download.
     router = RouterSettings(kind="statistics" if of == "domains" else "autoencoder", steps=config.router.steps)
@@ -102,14 +106,14 @@ def _with_base_data(experiment: Experiment, config: Config) -> Experiment:
         raise ConfigError("The new classes differ in train.image_size, but baselines share one network. Set it once.")
     old_data = config.compare.old_data
     base_data = next((new.base_data for new in config.new_classes.values() if new.base_data), old_data)
-    known = {label.casefold(): label for label in first.base.classes}
+    known = first.base.classes
     if not base_data and first.base_data:
         experiment.targets[BASE_DOMAIN] = Target(
             first.base_data, experiment.plan.steps[name].identity.inputs["data"], "base"
         )
     for location in dict.fromkeys(filter(None, (old_data, base_data))):
         data = checked(DataSpec(data=location), "detection")
-        aliases = {label: known[label.casefold()] for label in data.dataset.classes if label.casefold() in known}
+        aliases = {label: known[i] for label in data.dataset.classes if (i := index_of(label, known)) is not None}
         if not aliases:
             raise DataError(f"{redact(location)} labels none of the base's classes.")
         train, scored = data.dataset.train, data.dataset.val + data.dataset.test

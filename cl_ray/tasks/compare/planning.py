@@ -90,8 +90,7 @@ def pooled(splits: Iterable[Split], classes: Sequence[str], class_map: Mapping[s
 
 
 def for_one_network(spec: TrainSpec, earlier: Iterable[str]) -> TrainSpec:
-    """For one network that has to hold everything. A YOLO then owns all its layers, and answers for all classes."""
+    """For one network that has to hold everything. A YOLO's branch then answers for the base's classes too."""
     known = spec.base.classes if spec.base else ()
     classes = dict.fromkeys([*known, *earlier, *spec.train.classes])
-    expert = spec.expert.model_copy(update={"depth": "all"}) if known else spec.expert
-    return replace(spec, train=replace(spec.train, classes=tuple(classes)), expert=expert)
+    return replace(spec, train=replace(spec.train, classes=tuple(classes)))

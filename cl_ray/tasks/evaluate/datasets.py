@@ -11,13 +11,13 @@ from typing import Any
 from cl_ray.config import DataOptions, DataSpec, merge, parse_overrides, validate
 from cl_ray.core.errors import ConfigError, DataError, redact
 from cl_ray.core.names import index_of
-from cl_ray.data import Sample, open_dataset
+from cl_ray.data import Sample
 from cl_ray.data.classes import background_of
 from cl_ray.data.examples import Split
 from cl_ray.inference.model import Model
 from cl_ray.io import files
 from cl_ray.learning.datasets import Checked, checked
-from cl_ray.learning.requests import inherited_data_options
+from cl_ray.learning.requests import applicable_names, inherited_data_options, own_classes
 from cl_ray.learning.steps import is_gone
 from cl_ray.metrics.segmentation import ANYTHING_ELSE
 from cl_ray.store import Version
@@ -118,20 +118,10 @@ def _read(
 
 def _applicable(recorded: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     """Of the options recorded for one dataset, those that mean the same in another."""
-
-    def classes_under(options: dict[str, Any]) -> tuple[str, ...] | None:
-        with suppress(DataError):
-            return open_dataset(validate(DataSpec, merge(options, given)), unnamed=True).classes
-        return None
-
     layout = {key: value for key, value in recorded.items() if key in _LAYOUT}
-    layout = layout if layout and classes_under(layout) is not None else {}
+    layout = layout if layout and own_classes(layout | given) is not None else {}
     options = inherited_data_options({k: v for k, v in recorded.items() if k not in _LAYOUT}, layout | given) | layout
-    if own := (recorded.get("rename") or recorded.get("keep")) and classes_under(layout):
-        rename = {old: new for old, new in (recorded.get("rename") or {}).items() if old in own}
-        keep = [name for name in recorded.get("keep") or () if name in {rename.get(each, each) for each in own}]
-        options |= {"rename": rename or None, "keep": keep or None}
-    return options
+    return options | applicable_names(recorded, layout | given)
 
 
 class TrainingHistory:
@@ -163,7 +153,7 @@ def _test_set(name: str, data: Checked, history: TrainingHistory) -> tuple[Split
     dataset = data.dataset
     own = [version for version in history.versions if version.name == name]
     learners = [version for version in history.versions if version.inputs.get("data") == data.report.fingerprint]
-    as_class = next((version for version in (*own, *learners) if version.kind == "class"), None)
+    as_class = next((version for version in own or learners if version.kind == "class"), None)
 
     samples: list[Sample] = []
     copies = 0

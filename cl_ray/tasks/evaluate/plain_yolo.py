@@ -1,13 +1,13 @@
 """A YOLO checkpoint as a model, so that it is scored by the same code as a store."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cl_ray.config import TrainSettings, validate
 from cl_ray.inference.model import Model
 from cl_ray.io import files
+from cl_ray.io.scratch import scratch_folder
 from cl_ray.learning.classes import BASE_DOMAIN
 from cl_ray.models.yolo.bases import choose_base
 from cl_ray.store import Manifest, RouterRecord, Store, StoreLocation, Version
@@ -22,7 +22,7 @@ def is_checkpoint(location: StoreLocation) -> bool:
 def plain_yolo(weights: StoreLocation, image_size: int | None) -> Iterator[Model]:
     """The only expert of a temporary store. A name that is no file here may be one of Ultralytics' checkpoints."""
     location = files.locate(weights) if files.is_file(files.locate(weights)) else os.fspath(weights)
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         store = Store(folder)
         store.create(Manifest(task="detection", router=RouterRecord(kind="statistics")))
         base = choose_base(location, validate(TrainSettings, {"image_size": image_size}), [], store.objects)

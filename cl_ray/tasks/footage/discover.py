@@ -3,7 +3,6 @@
 import os
 import posixpath
 import shlex
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from cl_ray.data.frames import is_stream, is_video
 from cl_ray.data.video import evenly, jpeg, list_footage
 from cl_ray.inference.model import Model
 from cl_ray.io import files
+from cl_ray.io.scratch import scratch_folder
 from cl_ray.store import Store, StoreLocation
 from cl_ray.tasks.footage.choosing import most_doubted, shortlists
 from cl_ray.tasks.footage.folders import Chosen, require_empty, write_for_tools
@@ -115,7 +115,7 @@ class DiscoveryRun:
 
     def execute(self, batches: Iterable[pa.RecordBatch]) -> Discovery:
         """`batches` are the scan of all `chunks`, in order."""
-        with tempfile.TemporaryDirectory() as folder:
+        with scratch_folder() as folder:
             scan = Scan(f"{folder}/scan.parquet", batches)
             self._require_frames(scan)
             table, page = f"{self.out}/frames.parquet", f"{self.out}/report.html"

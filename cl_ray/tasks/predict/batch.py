@@ -120,10 +120,13 @@ class Run:
                 write_coco(self.source, lambda: read_rows(summary.table), self.classes, file)
         return summary
 
-    def here(self, chunks: list[list[Input]], advance: Advance) -> Iterator[tuple[Sequence[Input], str]]:
+    def here(
+        self, chunks: list[list[Input]], advance: Advance, *, on_cpu: bool
+    ) -> Iterator[tuple[Sequence[Input], str]]:
+        from cl_ray.core.hardware import CPU
         from cl_ray.tasks.predict.pipeline import Pipeline
 
-        pipeline = Pipeline(self.store, self.outputs, self.options)
+        pipeline = Pipeline(self.store, self.outputs, self.options, CPU if on_cpu else None)
         return ((chunk, pipeline.run(chunk, advance)) for chunk in chunks)
 
     def _drawn(self, each: Input) -> set[str]:

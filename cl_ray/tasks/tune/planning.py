@@ -9,6 +9,7 @@ from cl_ray.data import hold_out
 from cl_ray.engine.jobs import Job
 from cl_ray.learning.classes import plan_class
 from cl_ray.learning.datasets import HELD_OUT_SHARE, Checked
+from cl_ray.learning.jobs import TrainExpert
 from cl_ray.learning.planning import empty_plan, plan_domain
 from cl_ray.learning.steps import Identity, Plan, Step
 from cl_ray.models.base import TrainSpec
@@ -49,6 +50,16 @@ class TrialPlanner:
         self.space, plan = space, empty_plan(space.config)
         self._plan = _Relearning(plan.config, plan.store, plan.manifest, plan.objects)
         self.task = plan.manifest.task
+        if space.is_class and self.task != "detection":
+            raise ConfigError("Only a detector's new class can be tuned. Set tune.target to a domain.")
+
+    def defaults(self) -> Point:
+        """A domain's settings by key, as `train` would fill them in."""
+        work = self.plan({}).job.work
+        if not isinstance(work, TrainExpert):
+            return {}
+        sections = {"train": work.spec.settings, "expert": work.spec.expert}
+        return {f"{name}.{k}": v for name, each in sections.items() for k, v in each.model_dump(mode="json").items()}
 
     def plan(self, point: Point) -> TrialJob:
         """The job's key covers the settings, and the contents of the data and of the starting weights."""

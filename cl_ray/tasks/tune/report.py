@@ -28,7 +28,9 @@ def report(sweep: Sweep) -> dict[str, Any]:
         raise ClRayError(f"No trial reached its end. {failed.name.capitalize()} failed: {failed.error}")
     best, metric = max(completed, key=lambda trial: trial.scores[QUARTERS]), HEADLINE[sweep.planner.task]
     rows = [_row(trial) for trial in sweep.trials]
-    config = sweep.space.at(best.point).model_dump(mode="json", exclude_unset=True, exclude={"tune", "data_root"})
+    # Every trial of a class trains a specialist, which `train` might otherwise decide against.
+    point = {"specialist.method": "trained", **best.point} if sweep.space.is_class else best.point
+    config = sweep.space.at(point).model_dump(mode="json", exclude_unset=True, exclude={"tune", "data_root"})
     heading = f"# The best settings for {sweep.space.target}: {best.name}, held-out {metric} {best.score:.2f}.\n"
     contents = {
         "table": _table(rows),

@@ -20,8 +20,8 @@ DRAWS = 16
 class Search:
     """Optuna's Tree-structured Parzen Estimator, after a few random points."""
 
-    def __init__(self, space: Space) -> None:
-        self.space, settings = space, space.config.tune
+    def __init__(self, space: Space, defaults: Point | None = None) -> None:
+        self.space, settings, self._start = space, space.config.tune, space.start(defaults or {})
         self.distributions = {key: _distribution(space, key) for key in space.dimensions}
         self._options = [_options(distribution) for distribution in self.distributions.values()]
         size = math.prod(len(options) if options else math.inf for options in self._options)
@@ -36,7 +36,7 @@ class Search:
         study = optuna.create_study(direction="maximize", sampler=sampler)
         study.add_trials(self._recorded(trial) for trial in trials if trial.status in ("completed", "stopped"))
         if not trials:
-            study.enqueue_trial(self._encode(self.space.start()))
+            study.enqueue_trial(self._encode(self._start))
         drawn = (study.ask(self.distributions).params for _ in range(DRAWS))
         listed = (dict(zip(self.distributions, values, strict=True)) for values in itertools.product(*self._options))
         tried = [self._encode(trial.point) for trial in trials]

@@ -45,11 +45,11 @@ class Space:
             functools.reduce(lambda parent, name: parent.setdefault(name, {}), sections, changes)[last] = value
         return load_config(self.config, (), changes)
 
-    def start(self) -> Point:
-        """The config's own values, where the space holds them."""
+    def start(self, defaults: Point) -> Point:
+        """The config's own values with `defaults` filled in, where the space holds them."""
         point = {}
         for key, dimension in self.dimensions.items():
-            value = self._read(self.config, key)
+            value = defaults.get(key, self._read(self.config, key))
             if isinstance(dimension, Range):
                 is_inside = isinstance(value, int | float) and dimension.low <= value <= dimension.high
             else:

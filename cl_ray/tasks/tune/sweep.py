@@ -27,7 +27,8 @@ class Sweep:
             raise ClRayError(f"{out} is in the config's store, which a sweep leaves untouched. Choose another --out.")
         require_own(out, "tune", WORK, OUTPUTS.values())
         self.out, self.settings, self.space = out, config.tune, Space(config)
-        self.planner, self.search = TrialPlanner(self.space), Search(self.space)
+        self.planner = TrialPlanner(self.space)
+        self.search = Search(self.space, self.planner.defaults())
         probed = [self.planner.plan(point).job.key for point in self.space.probes()]
         # The number of trials stays out, so that raising it extends a sweep.
         rules = self.settings.model_dump(mode="json", exclude={"trials", "parallel"})

@@ -121,6 +121,9 @@ def gather_evidence(
     by_frame = [replace(crops, labels=np.full(len(crops), OTHER if are_confirmed else ORDINARY)) for crops in by_frame]
     alike = [name for names in look_alikes.values() for name in names]
     conditions = Crops.join([nothing, *(_ordinary(objects, file, alike) for file in of_conditions if alike)])
+    if len(conditions):  # A condition may have learned the very frames on which false alarms are counted.
+        counted = collector.unlabelled(Split(classes, negatives.counted), len(negatives.counted))
+        conditions = conditions.without(gather(counted))
 
     everything = Crops.join([known, held_out, conditions, gather(by_frame)])
     suspicions = np.max([suspicion(everything, label) for label in labels], axis=0)

@@ -24,6 +24,7 @@ NEAR = 0.85
 """That helps if few of the other objects come this near, as a share of a typical object's nearness."""
 FEW, FEW_SHARE = 10, 0.05
 SUSPECT_FROM = 0.6
+SAME_CROP = 0.99
 STEEPNESS = 10.0
 """Logits between an ordinary object's score and that of a typical one of the class."""
 OTHER, ORDINARY = "", "?"
@@ -59,9 +60,16 @@ class Crops:
         )
 
     def distinct(self) -> Self:
-        """A crop that comes twice keeps its later label."""
+        """A crop that comes twice keeps its later label, and ordinary frames that come twice count once."""
         last = {embedding.tobytes(): row for row, embedding in enumerate(self.embeddings)}
-        return self.where(np.array(sorted(last.values()), int))
+        kept = self.where(np.array(sorted(last.values()), int))
+        before, after = (int((each.labels == ORDINARY).sum()) for each in (self, kept))
+        return replace(kept, ordinary_frames=round(self.ordinary_frames * after / before)) if before else kept
+
+    def without(self, others: "Crops") -> Self:
+        """Less the crops that show the same pixels as one of `others`."""
+        likeness = self.embeddings.astype(np.float32) @ others.embeddings.astype(np.float32).T
+        return self.where(likeness.max(1, initial=0) < SAME_CROP)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         names, indices = np.unique(self.labels, return_inverse=True)

@@ -36,7 +36,7 @@ async function call(path, options) {
 }
 
 function explain(status, detail) {
-  if (status === 400) return "This file is not an image that can be read, or it is damaged. Choose a JPEG or PNG.";
+  if (status === 400) return "This file is not an image that can be read, or it is damaged.";
   if (status === 401) return key() ? "The API key is wrong." : "Enter the API key to get an answer.";
   if (typeof detail === "string") return detail;
   // Whatever is in front of cl-ray has answered for it.

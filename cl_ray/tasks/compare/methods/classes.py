@@ -6,28 +6,15 @@ from typing import Any
 
 from cl_ray.config import ExpertSettings, SpecialistSettings
 from cl_ray.data.examples import Split
-from cl_ray.engine.jobs import Job, Session
+from cl_ray.engine.jobs import Job
 from cl_ray.learning.classes import BASE_DOMAIN
-from cl_ray.learning.jobs import ScoreExpert, TrainExpert
-from cl_ray.models.base import Trained, TrainSpec
+from cl_ray.learning.jobs import ScoreExpert
+from cl_ray.models.base import TrainSpec
 from cl_ray.models.yolo.specialists.job import TrainSpecialist
 from cl_ray.models.yolo.specialists.spec import DEEP_BUDGET, SpecialistSpec
-from cl_ray.store import Network
 from cl_ray.tasks.compare.experiment import Target
 from cl_ray.tasks.compare.planning import LeftOut, MethodPlanner, Stage, for_one_network, pooled, with_steps
-from cl_ray.tasks.compare.strategies.jobs import TrainWithEwc, TrainWithLwf
-
-
-class FineTune(TrainExpert):
-    """Without the product's guards, which would hand the old classes back to the frozen base."""
-
-    def train(self, session: Session, start: Network | None) -> Trained:
-        from cl_ray.models.yolo.training import train
-
-        return train(session, self.spec, start)
-
-    def recipe(self) -> Any:
-        return super().recipe(), "fine-tuning"
+from cl_ray.tasks.compare.strategies.jobs import FineTune, TrainWithEwc, TrainWithLwf
 
 
 def base(planner: MethodPlanner) -> list[Stage]:

@@ -9,14 +9,14 @@ from cl_ray.core.errors import ConfigError, choices
 from cl_ray.data import list_images
 from cl_ray.engine.jobs import Job, Session
 from cl_ray.learning.classes import fingerprint_images
-from cl_ray.learning.jobs import FitRouter
+from cl_ray.learning.jobs import FitRouter, TrainExpert
 from cl_ray.learning.parents import ExpertPlan, Parent
 from cl_ray.models.base import PoolingKind, TrainSpec
 from cl_ray.models.kinds import kind_for
 from cl_ray.models.routers import router_class
 from cl_ray.store import RouterRecord, Store
 from cl_ray.tasks.compare.planning import LeftOut, MethodPlanner, Stage, for_one_network, pooled, with_steps
-from cl_ray.tasks.compare.strategies.jobs import TrainWithIlt, TrainWithReplay
+from cl_ray.tasks.compare.strategies.jobs import FineTune, TrainWithIlt, TrainWithReplay
 
 WHOLE_NETWORK = ExpertSettings(arch="deeplabv3plus")
 
@@ -60,7 +60,7 @@ def default_given(planner: MethodPlanner) -> list[Stage]:
 
 
 def fine_tuning(planner: MethodPlanner) -> list[Stage]:
-    return _in_turn(planner, lambda name, spec, start: planner.expert([name], spec, start))
+    return _in_turn(planner, lambda name, spec, start: planner.expert([name], spec, start, _ordinary(spec)))
 
 
 def ilt(planner: MethodPlanner) -> list[Stage]:
@@ -98,7 +98,13 @@ def joint(planner: MethodPlanner) -> list[Stage]:
     steps = sum(planner.experiment.kind.resolve(spec).settings.steps or 0 for spec in specs.values())
     train = pooled((spec.train for spec in specs.values()), classes, class_map)
     spec = for_one_network(replace(first, train=train, settings=with_steps(first.settings, steps)), ())
-    return [Stage(list(specs)[-1], {"": planner.expert(list(specs), spec, other_data=class_map)}, class_map=class_map)]
+    job = planner.expert(list(specs), spec, None, _ordinary(spec), class_map)
+    return [Stage(list(specs)[-1], {"": job}, class_map=class_map)]
+
+
+def _ordinary(spec: TrainSpec) -> type[TrainExpert]:
+    """Only a base with classes of its own is guarded by the product's training."""
+    return FineTune if spec.base and spec.base.classes else TrainExpert
 
 
 def _specs(planner: MethodPlanner) -> dict[str, TrainSpec]:
@@ -120,7 +126,7 @@ def _in_turn(planner: MethodPlanner, step: Callable[[str, TrainSpec, Job], Job])
     for name, own in _specs(planner).items():
         spec = for_one_network(own, known)
         known = spec.train.classes
-        job = step(name, spec, job) if job else planner.expert([name], spec)
+        job = step(name, spec, job) if job else planner.expert([name], spec, None, _ordinary(spec))
         stages.append(Stage(name, {"": job}))
     return stages
 

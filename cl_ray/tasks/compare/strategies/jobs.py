@@ -12,6 +12,18 @@ from cl_ray.models.base import Trained
 from cl_ray.store import Network
 
 
+class FineTune(TrainExpert):
+    """For a detector on a base, without the product's guards, which would hand classes back to the base."""
+
+    def train(self, session: Session, start: Network | None) -> Trained:
+        from cl_ray.models.yolo.training import train
+
+        return train(session, self.spec, start)
+
+    def recipe(self) -> Any:
+        return super().recipe(), "fine-tuning"
+
+
 @dataclass(frozen=True, kw_only=True)
 class _Weighted(TrainExpert):
     weight: float
