@@ -1,6 +1,6 @@
 # One image for the head, the workers and Serve. From the repository's root:
-#   docker build -f cluster/Dockerfile -t cl-ray:0.1.0 .
-#   docker run --rm --gpus=all --shm-size=8g cl-ray:0.1.0 cl-ray doctor
+#   docker build -f cluster/Dockerfile -t cl-ray:0.2.0 .
+#   docker run --rm --gpus=all --shm-size=8g cl-ray:0.2.0 cl-ray doctor
 # PyTorch's wheels bring CUDA 13 with them, so a GPU host needs only NVIDIA's container toolkit and driver 580 or later.
 # Ray and the loaders that feed a GPU need more shared memory than Docker's default of 64 MiB.
 FROM python:3.11-slim

@@ -15,7 +15,7 @@ provider:
 auth:
   ssh_user: ubuntu
 docker:
-  image: cl-ray:0.1.0
+  image: cl-ray:0.2.0
   container_name: cl-ray
   run_options: [--user=root, --ulimit nofile=65536:65536] # The launcher writes into the container as root.
   worker_run_options: [--gpus=all, --shm-size=8g] # Loaders pass their batches through shared memory.

@@ -24,7 +24,7 @@ spec:
         spec:
           containers:
             - name: head
-              image: cl-ray:0.1.0
+              image: cl-ray:0.2.0
               envFrom:
                 - secretRef: {name: cl-ray}
               resources:
@@ -42,7 +42,7 @@ spec:
               - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
             containers:
               - name: worker
-                image: cl-ray:0.1.0
+                image: cl-ray:0.2.0
                 envFrom:
                   - secretRef: {name: cl-ray}
                 resources:

@@ -35,7 +35,7 @@ spec:
         spec:
           containers:
             - name: head
-              image: cl-ray:0.1.0
+              image: cl-ray:0.2.0
               envFrom:
                 - secretRef: {name: cl-ray}
               resources:
@@ -53,7 +53,7 @@ spec:
               - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
             containers:
               - name: worker
-                image: cl-ray:0.1.0
+                image: cl-ray:0.2.0
                 envFrom:
                   - secretRef: {name: cl-ray}
                 resources:

@@ -78,7 +78,8 @@ def add_class(
     """Add a class, from data that labels that class."""
     flags: dict[str, Any] = {"address": address, "dry_run": dry_run, "stage": stage, "force": force}
     if data and re.match(r"[\w.]+=", data) and not os.path.exists(data):  # DATA was left out, and this is a setting.
-        data, overrides = None, [data, *(overrides or ())]
+        overrides = [data, *(overrides or ())]
+        data = None
     flags |= {"base": base, "negatives": negatives, "base_data": base_data, "extend": extend}
     _report(lambda: [cl_ray.add_class(store, name, data, *overrides or (), **flags)], as_json)
 

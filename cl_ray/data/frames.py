@@ -112,7 +112,7 @@ def _open(location: str, stack: ExitStack) -> Any:
     if is_stream(location):
         return stack.enter_context(av.open(location, options=_STREAM_OPTIONS, timeout=SILENCE_SECONDS))
     file = stack.enter_context(files.stream(location))
-    return stack.enter_context(av.open(file, "r", options=_FILE_OPTIONS, metadata_errors="replace"))
+    return stack.enter_context(av.open(file, "r", options=_FILE_OPTIONS))
 
 
 def _as_shown(frame: Any, aspect: float) -> np.ndarray:

@@ -186,6 +186,6 @@ def _decoding(name: str) -> Iterator[None]:
     except DataError:
         raise
     except Image.DecompressionBombError as error:
-        raise TooLarge(f"{name} has too many pixels. Scale it down.") from error
+        raise TooLarge(f"{name} has far more than {MAX_PIXELS:,} pixels. Scale it down.") from error
     except Exception as error:  # Pillow's plugins raise many kinds on damaged files.
         raise DataError(f"{name} cannot be decoded, and may be damaged or truncated: {error}.") from error

@@ -82,9 +82,10 @@ def test_a_truncated_file_is_never_read_in_part(suffix, share):
 def test_limits_hold_before_decoding(tmp_path):
     header = bytearray(encoded(noise(), ".jpg"))
     start = header.index(b"\xff\xc0") + 5
-    header[start : start + 4] = (30_000).to_bytes(2) * 2
-    with pytest.raises(TooLarge, match="30000x30000"):
-        read_image(bytes(header))
+    for side, message in ((9_000, "9000x9000"), (30_000, "64,000,000")):
+        header[start : start + 4] = side.to_bytes(2) * 2
+        with pytest.raises(TooLarge, match=message):
+            read_image(bytes(header))
     with pytest.raises(TooLarge, match="799 pixels"):
         read_image(encoded(noise()), max_pixels=799)
     with open(tmp_path / "huge.png", "wb") as file:
