@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from cl_ray.graphs.runtimes import CompiledGraph, Runtime, Stage
+from cl_ray.graphs.runtimes import CompiledGraph, GraphPart, Runtime
 from cl_ray.graphs.traced import GraphError, Traced
 from cl_ray.io.cache import DiskCache
 
@@ -106,7 +106,7 @@ class _Entries:
         key = self._graph_key(file)
         if (graph := _open.get((self.runtime, key))) is None and (entry := _read(key)):
             header, contents = entry
-            stages = [Stage(**stage, content=each) for stage, each in zip(header["stages"], contents, strict=True)]
+            stages = [GraphPart(**stage, content=each) for stage, each in zip(header["stages"], contents, strict=True)]
             graph = CompiledGraph(self.runtime.for_graph(header["fp32"]), stages, header["outputs"])
         if graph is not None:
             self.graphs[file] = _open[self.runtime, key] = graph

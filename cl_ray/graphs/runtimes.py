@@ -24,7 +24,7 @@ Backend = Literal["auto", "torch", "openvino", "onnxruntime", "onnxruntime-int8"
 Arrays = Mapping[str, np.ndarray]
 
 
-class Stage(NamedTuple):
+class GraphPart(NamedTuple):
     """A compiled graph, or the part of one that has a precision of its own."""
 
     precision: str
@@ -35,7 +35,7 @@ class Stage(NamedTuple):
 class CompiledGraph:
     """Any number of threads may call it."""
 
-    def __init__(self, runtime: "Runtime", stages: Sequence[Stage], outputs: Sequence[str]) -> None:
+    def __init__(self, runtime: "Runtime", stages: Sequence[GraphPart], outputs: Sequence[str]) -> None:
         self.outputs, self.precisions = outputs, [stage.precision for stage in stages]
         self._stages = [(runtime.open(stage), stage.outputs) for stage in stages]
 
@@ -65,14 +65,14 @@ class Runtime(ABC):
         """The runtime that compiles and runs such a graph."""
         return self
 
-    def compile(self, traced: Traced) -> tuple[Sequence[Stage], CompiledGraph]:
+    def compile(self, traced: Traced) -> tuple[Sequence[GraphPart], CompiledGraph]:
         """In fp32 if the faster format fails the check against torch. Raises if that fails too."""
         if self.precision != "fp32" and traced.fp32 != "all":
             with suppress(Exception):  # Whatever is wrong with the graph itself shows again in fp32.
                 return self._checked(traced, self.precision)
         return self._checked(traced, "fp32")
 
-    def _checked(self, traced: Traced, precision: str) -> tuple[Sequence[Stage], CompiledGraph]:
+    def _checked(self, traced: Traced, precision: str) -> tuple[Sequence[GraphPart], CompiledGraph]:
         stages = self.stages(traced, precision)
         graph = CompiledGraph(self, stages, list(traced.expected))
         traced.check(graph(**traced.inputs), precision)
@@ -83,10 +83,10 @@ class Runtime(ABC):
         """All that decides what `stages` gives, beside the graph."""
 
     @abstractmethod
-    def stages(self, traced: Traced, precision: str) -> list[Stage]: ...
+    def stages(self, traced: Traced, precision: str) -> list[GraphPart]: ...
 
     @abstractmethod
-    def open(self, stage: Stage) -> Callable[[Arrays], Sequence[np.ndarray]]: ...
+    def open(self, stage: GraphPart) -> Callable[[Arrays], Sequence[np.ndarray]]: ...
 
 
 class OpenVino(Runtime):
@@ -105,7 +105,7 @@ class OpenVino(Runtime):
         device = core.get_property("CPU", "FULL_DEVICE_NAME")
         return [self.name, core.get_versions("CPU")["CPU"].build_number, device, *self.capabilities(), self.precision]
 
-    def stages(self, traced: Traced, precision: str) -> list[Stage]:
+    def stages(self, traced: Traced, precision: str) -> list[GraphPart]:
         core, outputs = openvino_core(), list(traced.expected)
         model = core.read_model(traced.onnx)
         parts = [(precision, outputs, model)]
@@ -117,10 +117,10 @@ class OpenVino(Runtime):
         stages = []
         for own_precision, names, part in parts:
             core.compile_model(part, "CPU", self._settings(own_precision)).export_model(content := io.BytesIO())
-            stages.append(Stage(own_precision, names, content.getvalue()))
+            stages.append(GraphPart(own_precision, names, content.getvalue()))
         return stages
 
-    def open(self, stage: Stage) -> Callable[[Arrays], Sequence[np.ndarray]]:
+    def open(self, stage: GraphPart) -> Callable[[Arrays], Sequence[np.ndarray]]:
         model = openvino_core().import_model(stage.content, "CPU", self._settings(stage.precision))
         ports = [port.get_names() for port in model.inputs]
 
@@ -146,10 +146,10 @@ class OnnxRuntime(Runtime):
     def identity(self) -> list[str]:
         return [self.name, _onnxruntime().__version__, platform.machine(), self.precision]
 
-    def stages(self, traced: Traced, precision: str) -> list[Stage]:
-        return [Stage(precision, list(traced.expected), traced.onnx if precision == "fp32" else _in_int8(traced))]
+    def stages(self, traced: Traced, precision: str) -> list[GraphPart]:
+        return [GraphPart(precision, list(traced.expected), traced.onnx if precision == "fp32" else _in_int8(traced))]
 
-    def open(self, stage: Stage) -> Callable[[Arrays], Sequence[np.ndarray]]:
+    def open(self, stage: GraphPart) -> Callable[[Arrays], Sequence[np.ndarray]]:
         library = _onnxruntime()
         options = library.SessionOptions()
         # Left to choose, it would pin its threads to cores, even to those that this process may not use.

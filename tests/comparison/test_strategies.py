@@ -125,11 +125,13 @@ def test_the_term_reduces_drift_and_vanishes_at_weight_zero(trained, method, wei
     assert drift_on_old_classes(*held) < 0.7 * drift_on_old_classes(*plain)
 
 
-def test_yolo_baselines_for_domains_share_all_layers(shuttles, box_scenes, tmp_path):
+def test_yolo_baselines_for_domains_get_no_help_from_the_base(shuttles, box_scenes, tmp_path):
     config = {**shuttles, "domains": domains(box_scenes, "day", "night"), "compare": {"of": "domains"}}
     experiment, systems = sequence(config, tmp_path, "fine_tuning", "train.steps=2")
     day, night = (experiment.plan.objects.get_tensors(system.experts[""].weights) for system in systems)
-    assert not torch.equal(day["layers.0.conv.weight"], night["layers.0.conv.weight"])
+    assert not any(torch.equal(day[name], night[name]) for name in day if name.endswith("0.conv.weight"))
+    last = systems[-1].experts[""]
+    assert last.classes == last.root.classes and not last.architecture.get("kept_by_base")
 
 
 def test_without_old_data_ewc_and_joint_training_say_so(shuttles, compare_here, tmp_path):

@@ -242,9 +242,9 @@ def test_extending_matches_having_had_all_the_frames_and_counts_each_once(tmp_pa
 
 
 def test_frames_beyond_one_window_are_all_trained_on_and_never_all_held(tmp_path, scenes, monkeypatch):
-    loads, load = [], crops.Crops._load
+    loads, load = [], crops.CropSampler._load
     monkeypatch.setattr(crops, "WINDOW_BYTES", 800_000)
-    monkeypatch.setattr(crops.Crops, "_load", lambda self, indices: loads.append(indices) or load(self, indices))
+    monkeypatch.setattr(crops.CropSampler, "_load", lambda self, indices: loads.append(indices) or load(self, indices))
     learn_here({**TINY, "store": tmp_path, "train": {"steps": 12}, "domains": domains(scenes, "day")})
     assert sorted(index for window in loads[1:] for index in window) == list(range(24))
     assert max(map(len, loads)) <= 8
@@ -268,7 +268,7 @@ def test_what_cannot_be_learned_gets_a_clear_message_and_changes_nothing(roads, 
     fog, cars = domains(scenes, "fog"), {"car": car_masks(tmp_path / "cars", (1, 2))}
     for config, error, message in [
         ({"domains": {"fog": {"data": blank["data"]}}}, DataError, "hold nothing but sky"),
-        ({"new_classes": {"car": blank}}, DataError, "no pixel of car"),
+        ({"new_classes": {"car": blank}}, DataError, "only pixels of background"),
         ({"domains": fog, "expert": {"arch": "shared", "encoder": "tu-resnet18"}}, ConfigError, "cannot be shared"),
         ({"domains": fog, "expert": {"encoder": "vit_smal_patch16_224"}}, ConfigError, "Did you mean vit_small"),
         ({"store": segmentation_store, "new_classes": cars}, ConfigError, "again with expert.arch=shared"),

@@ -9,7 +9,7 @@ from cl_ray.data.classes import class_name
 from cl_ray.data.dataset import Problem
 from cl_ray.data.filenames import split_in_name
 from cl_ray.data.formats.base import Format, Reading
-from cl_ray.data.formats.drawings import Entry, from_documents, only_boxes, read_drawn
+from cl_ray.data.formats.drawings import DrawnImage, from_documents, only_boxes, read_drawn
 from cl_ray.data.shapes import Drawing, Polygon, Region, Runs, Shape, rectangle
 from cl_ray.data.text import MAX_JSON_BYTES, expecting, marked_files, parse_json
 from cl_ray.data.tree import Tree, once_per_tree
@@ -130,7 +130,7 @@ def _is_crowd(annotation: dict[str, Any]) -> bool:
     return bool(float(annotation.get("iscrowd") or 0))
 
 
-def _entries(tree: Tree, path: str, task: Task | None, names: list[str], problems: list[Problem]) -> list[Entry]:
+def _entries(tree: Tree, path: str, task: Task | None, names: list[str], problems: list[Problem]) -> list[DrawnImage]:
     """Each image's shapes. The file's classes are added to `names`."""
     origin = tree.name(path)
     with expecting(origin, "COCO JSON"):
@@ -157,7 +157,9 @@ def _entries(tree: Tree, path: str, task: Task | None, names: list[str], problem
             own = shapes[_id(image["id"])]
             size = int(float(image.get("width") or 0)), int(float(image.get("height") or 0))
             kept = [shape for shape in own if shape]
-            entries.append(Entry(image["file_name"].strip(), Drawing(kept, size, [_SKIPPED] * (len(own) - len(kept)))))
+            entries.append(
+                DrawnImage(image["file_name"].strip(), Drawing(kept, size, [_SKIPPED] * (len(own) - len(kept))))
+            )
         return entries
 
 

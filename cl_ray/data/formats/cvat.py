@@ -12,7 +12,7 @@ from defusedxml import ElementTree
 from cl_ray.config import DataOptions, Task
 from cl_ray.data.classes import class_name
 from cl_ray.data.formats.base import Format, Rank, Reading
-from cl_ray.data.formats.drawings import Entry, from_documents, read_drawn, usual_tasks
+from cl_ray.data.formats.drawings import DrawnImage, from_documents, read_drawn, usual_tasks
 from cl_ray.data.shapes import Drawing, Polygon, Runs, Shape, ellipse, rectangle
 from cl_ray.data.text import MAX_JSON_BYTES, expecting, marked_files
 from cl_ray.data.tree import Tree, once_per_tree
@@ -25,7 +25,7 @@ _FRAME = re.compile(r"(?:^|/)frame_(\d{6,})\.\w+$")
 
 class _Document(NamedTuple):
     names: list[str]
-    entries: list[Entry]
+    entries: list[DrawnImage]
 
 
 def _shape(element: Element, label: str) -> Shape:
@@ -85,7 +85,7 @@ def _parse(tree: Tree, path: str) -> _Document:
                 drawing = Drawing([], (width, height))
                 for item in element:
                     _add(drawing, item, item.get("label", ""))
-                document.entries.append(Entry(element.attrib["name"], drawing, element.get("subset") or subset))
+                document.entries.append(DrawnImage(element.attrib["name"], drawing, element.get("subset") or subset))
             elif element.tag == "track":
                 is_video = True
                 for item in element:
@@ -99,16 +99,16 @@ def _parse(tree: Tree, path: str) -> _Document:
 
 def _video_entries(
     tree: Tree, tracked: dict[tuple[str, int], Drawing], subset: str, span: range | None
-) -> Iterator[Entry]:
+) -> Iterator[DrawnImage]:
     """Tracks name only the frames that they pass through. The others in the job's `span` show nothing."""
     subsets = {name for name, _ in tracked}
     for (name, number), drawing in tracked.items():
-        yield Entry(f"frame_{number:06}", drawing, name or subset)
+        yield DrawnImage(f"frame_{number:06}", drawing, name or subset)
     for image in tree.images:
         if (match := _FRAME.search(image)) and (span is None or int(match[1]) in span):
             own = next((name for name in subsets if len(subsets) == 1 or f"/{name}/" in f"/{image}"), "")
             if (own, int(match[1])) not in tracked:
-                yield Entry(image, Drawing([]), own or subset)
+                yield DrawnImage(image, Drawing([]), own or subset)
 
 
 @once_per_tree

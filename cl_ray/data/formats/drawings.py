@@ -26,7 +26,7 @@ UNLABELLED = "__ignore__"
 """LabelMe's label for a region that is neither learned nor scored."""
 
 
-class Entry(NamedTuple):
+class DrawnImage(NamedTuple):
     """One image of a file that labels many."""
 
     name: str
@@ -35,7 +35,7 @@ class Entry(NamedTuple):
 
 
 @dataclass
-class Drawn:
+class DrawnFrames:
     """Frames, and the drawings that are filed under their keys."""
 
     frames: list[Listed] = field(default_factory=list)
@@ -53,7 +53,9 @@ def usual_tasks(drawings: Iterable[Drawing]) -> list[Task | None]:
     return ["segmentation", "detection"] if kinds[True] >= kinds[False] else ["detection", "segmentation"]
 
 
-def from_files(tree: Tree, frames: list[Listed], labels: Mapping[str, str], parse: Callable[[str], Drawing]) -> Drawn:
+def from_files(
+    tree: Tree, frames: list[Listed], labels: Mapping[str, str], parse: Callable[[str], Drawing]
+) -> DrawnFrames:
     """`labels` has the path of each key's file. Every file that cannot be read is reported."""
 
     def attempt(location: str) -> Drawing | Problem:
@@ -62,7 +64,7 @@ def from_files(tree: Tree, frames: list[Listed], labels: Mapping[str, str], pars
         except DataError as error:
             return Problem(redact(location), str(error))
 
-    drawn = Drawn(frames, files={key: tree.use(path) for key, path in labels.items()})
+    drawn = DrawnFrames(frames, files={key: tree.use(path) for key, path in labels.items()})
     with ThreadPoolExecutor(16) as pool:
         parsed = (pool.map if any(map(files.is_remote, drawn.files.values())) else map)(attempt, drawn.files.values())
         for key, item in zip(labels, parsed, strict=True):
@@ -71,9 +73,9 @@ def from_files(tree: Tree, frames: list[Listed], labels: Mapping[str, str], pars
     return drawn
 
 
-def from_documents(tree: Tree, documents: Mapping[str, Sequence[Entry]]) -> Drawn:
+def from_documents(tree: Tree, documents: Mapping[str, Sequence[DrawnImage]]) -> DrawnFrames:
     """Match the entries of files that each label many images, by path, to the images under the tree."""
-    finder, drawn = ImageFinder(tree), Drawn()
+    finder, drawn = ImageFinder(tree), DrawnFrames()
     in_splits: set[str] = set()
     for path in sorted(documents, key=lambda path: split_in_name(path) is None):
         origin = tree.name(path)
@@ -107,7 +109,7 @@ def _is_kept(tree: Tree, key: str) -> bool:
     return tree.locate(key.partition("/")[2]) not in tree.left_out
 
 
-def _add_entries(tree: Tree, path: str, listed: list[tuple[Entry, list[str]]], drawn: Drawn) -> None:
+def _add_entries(tree: Tree, path: str, listed: list[tuple[DrawnImage, list[str]]], drawn: DrawnFrames) -> None:
     origin = tree.name(path)
     for (name, drawing, subset), found in listed:
         split = split_in_words(subset) or split_in_name(path) or split_of(found[0] if found else "")
@@ -122,7 +124,7 @@ def _add_entries(tree: Tree, path: str, listed: list[tuple[Entry, list[str]]], d
         drawn.frames += [Listed(split, image, key) for image in found[:1]]
 
 
-def _withhold_empty_test(tree: Tree, drawn: Drawn) -> None:
+def _withhold_empty_test(tree: Tree, drawn: DrawnFrames) -> None:
     """A test split with no shape at all has not been labelled. It is not a set of empty scenes."""
     test = [frame for frame in drawn.frames if frame.split == "test"]
     if len(test) < len(drawn.frames) and not any(drawn.drawings[frame.key].shapes for frame in test):
@@ -136,7 +138,7 @@ def read_drawn(
     tree: Tree,
     options: DataOptions,
     task: Task | None,
-    drawn: Drawn,
+    drawn: DrawnFrames,
     names: Sequence[str] = (),
     *,
     background: bool = False,

@@ -11,7 +11,7 @@ from cl_ray.data.classes import class_name
 from cl_ray.data.filenames import split_of, stem
 from cl_ray.data.formats import cityscapes_classes
 from cl_ray.data.formats.base import Format, Rank, Reading, pair, unlabelled
-from cl_ray.data.formats.drawings import Drawn, Entry, from_documents, from_files, read_drawn
+from cl_ray.data.formats.drawings import DrawnFrames, DrawnImage, from_documents, from_files, read_drawn
 from cl_ray.data.formats.label_files import Paired, by_key, in_splits, matched
 from cl_ray.data.formats.mask_options import read_masks
 from cl_ray.data.legends import find_legend
@@ -73,7 +73,7 @@ def _texts(tree: Tree) -> tuple[list[str], bool]:
     return paths if found else [], bool(found and found[0][1])
 
 
-def _sequences(tree: Tree, paths: list[str]) -> Drawn:
+def _sequences(tree: Tree, paths: list[str]) -> DrawnFrames:
     frames = defaultdict(list)
     for frame in _frames(tree):
         frames[frame.split, posixpath.basename(posixpath.dirname(frame.path))].append(frame.path)
@@ -83,7 +83,7 @@ def _sequences(tree: Tree, paths: list[str]) -> Drawn:
         for number, shape in _objects(tree.use(path)):
             objects[f"{number or 0:06}"].append(shape)
         images = frames[split_of(path), posixpath.basename(stem(path))]
-        documents[path] = [Entry(image, _drawing(objects[posixpath.basename(stem(image))])) for image in images]
+        documents[path] = [DrawnImage(image, _drawing(objects[posixpath.basename(stem(image))])) for image in images]
     return from_documents(tree, documents)
 
 

@@ -14,7 +14,7 @@ from cl_ray.core.errors import DataError
 from cl_ray.data.classes import class_name
 from cl_ray.data.filenames import is_image, stem
 from cl_ray.data.formats.base import Format, Rank, Reading
-from cl_ray.data.formats.drawings import Entry, from_documents, read_drawn, usual_tasks
+from cl_ray.data.formats.drawings import DrawnImage, from_documents, read_drawn, usual_tasks
 from cl_ray.data.roles import BRUSH_FILE
 from cl_ray.data.shapes import Brush, Drawing, Polygon, Shape, Stencil, ellipse, rectangle
 from cl_ray.data.text import MAX_JSON_BYTES, expecting, marked_files, parse_json, read_table
@@ -106,15 +106,15 @@ def _shape(region: dict[str, Any], label: str, size: tuple[int, int]) -> Shape:
     return rectangle(label, (x, y, x + region["width"] * across, y + region["height"] * down), degrees, (x, y))
 
 
-def _entries(tree: Tree, path: str) -> list[Entry]:
+def _entries(tree: Tree, path: str) -> list[DrawnImage]:
     origin = tree.name(path)
     with expecting(origin, "Label Studio JSON"):
         tasks = parse_json(files.read_bytes(tree.use(path), MAX_JSON_BYTES), origin, _compact)
         submitted = [(task, regions) for task in tasks if (regions := _regions(task)) is not None]
-        return [Entry(_image_name(task.get("data", task)), _drawing(regions)) for task, regions in submitted]
+        return [DrawnImage(_image_name(task.get("data", task)), _drawing(regions)) for task, regions in submitted]
 
 
-def _brush_entries(tree: Tree, paths: list[str]) -> Iterator[Entry]:
+def _brush_entries(tree: Tree, paths: list[str]) -> Iterator[DrawnImage]:
     """A brush export's files name only the task. The CSV export, or names such as task-1.jpg, give its image."""
     images = {name[5:]: path for path in tree.images if (name := posixpath.basename(stem(path))).startswith("task-")}
     for table in marked_files(tree, ".csv", rb"(?i)annotation.id"):
@@ -135,11 +135,11 @@ def _brush_entries(tree: Tree, paths: list[str]) -> Iterator[Entry]:
         shapes = [
             Shape(class_name(name), None, (Stencil(tree.use(path)),)) for name, path in annotations[max(annotations)]
         ]
-        yield Entry(images[task], Drawing(shapes))
+        yield DrawnImage(images[task], Drawing(shapes))
 
 
 @once_per_tree
-def _documents(tree: Tree) -> dict[str, list[Entry]]:
+def _documents(tree: Tree) -> dict[str, list[DrawnImage]]:
     documents = {path: _entries(tree, path) for path in marked_files(tree, ".json", *_MARKS)}
     tree.leave_out((path for path, entries in documents.items() if not entries), "task lists with nothing submitted")
     documents = {path: entries for path, entries in documents.items() if entries}

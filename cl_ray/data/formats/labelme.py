@@ -11,7 +11,7 @@ from cl_ray.config import DataOptions, Task
 from cl_ray.core.errors import redact
 from cl_ray.data.classes import class_name
 from cl_ray.data.formats.base import Format, Rank, Reading
-from cl_ray.data.formats.drawings import Drawn, from_files, read_drawn, usual_tasks
+from cl_ray.data.formats.drawings import DrawnFrames, from_files, read_drawn, usual_tasks
 from cl_ray.data.formats.label_files import by_key, in_splits
 from cl_ray.data.images import MAX_FILE_BYTES
 from cl_ray.data.shapes import Drawing, Polygon, Shape, Stencil, corners, ellipse
@@ -65,7 +65,7 @@ def _grouped(shapes: list[tuple[Any, Shape]]) -> list[Shape]:
 
 
 @once_per_tree
-def _drawn(tree: Tree) -> Drawn | None:
+def _drawn(tree: Tree) -> DrawnFrames | None:
     paths = tree.ending(".json")
     if not any(_MARK.search(tree.head(path)) for path in some(paths, 20)):
         return None
@@ -85,7 +85,7 @@ def offers(tree: Tree) -> list[Task | None]:
 
 
 def read(tree: Tree, options: DataOptions, task: Task | None) -> Reading:
-    return read_drawn(tree, options, task, _drawn(tree) or Drawn(), partial=True, hint=_HINT)
+    return read_drawn(tree, options, task, _drawn(tree) or DrawnFrames(), partial=True, hint=_HINT)
 
 
 LABELME = Format(offers, read, Rank.TOOL, may_outline=True)

@@ -9,7 +9,7 @@ from cl_ray.metrics.segmentation import MaskMetric
 from cl_ray.models.base import STATISTICS, Json, Trained, TrainSpec
 from cl_ray.models.scoring import predict_split
 from cl_ray.models.shared.backbone import CachedBackbone
-from cl_ray.models.shared.crops import Crops
+from cl_ray.models.shared.crops import CropSampler
 from cl_ray.models.shared.decoder import SegmentationHead
 from cl_ray.models.shared.expert import SharedExpert
 from cl_ray.models.shared.frames import Encoded
@@ -48,7 +48,7 @@ def train_class(session: Session, spec: TrainSpec, start: Network | None) -> Tra
         return prior[0], projected[0], frame.targets
 
     save = saver(head, spec, spec.train.classes[1:], start.architecture["frames"] if start else 0)
-    crops = Crops(frames, prepare, class_weights(summary.total.area), spec.settings)
+    crops = CropSampler(frames, prepare, class_weights(summary.total.area), spec.settings)
     facts = fit_decoder(session, head.decoder, crops, spec.settings, torch.ones(2, dtype=torch.bool))
     return Trained(save(objects), facts, {}, {f"{STATISTICS} {spec.base.weights}": store_sums(objects, summary.total)})
 

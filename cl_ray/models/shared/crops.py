@@ -29,7 +29,7 @@ class _Ready(NamedTuple):
         return sum(tensor.nbytes for tensor in self.tensors.values())
 
 
-class Crops:
+class CropSampler:
     """The frames are shuffled and cut into windows that fit in memory, and each window gets its share of the steps."""
 
     def __init__(self, frames: EncodedFrames, prepare: Prepare, weights: Tensor, settings: TrainSettings) -> None:

@@ -20,7 +20,7 @@ from cl_ray.io.writing import write
 from cl_ray.models.base import FEW_FRAMES, STATISTICS, Json, Trained, TrainSpec
 from cl_ray.models.scoring import Tally, interim_score, predict_split, score_expert
 from cl_ray.models.shared.backbone import CachedBackbone
-from cl_ray.models.shared.crops import Crops
+from cl_ray.models.shared.crops import CropSampler
 from cl_ray.models.shared.decoder import Decoder, SegmentationHead
 from cl_ray.models.shared.defaults import reliance
 from cl_ray.models.shared.expert import SharedExpert
@@ -60,7 +60,7 @@ class DecoderLoss(nn.Module):
 
 
 @dataclass(frozen=True)
-class Summary:
+class DomainSums:
     total: Sums
     """Of these frames, and of those that an extended version had learned from."""
     blocks: Sequence[Sums]
@@ -85,7 +85,7 @@ def blocks_of(frames: int) -> list[np.ndarray]:
     return np.array_split(np.arange(frames), min(BLOCKS, frames))
 
 
-def summarise(session: Session, spec: TrainSpec, frames: EncodedFrames, relabel: Relabel | None = None) -> Summary:
+def summarise(session: Session, spec: TrainSpec, frames: EncodedFrames, relabel: Relabel | None = None) -> DomainSums:
     """One pass over the frames, in constant memory."""
     classes = spec.train.classes
     earlier = read_sums(session.store.objects, spec.extends).under(classes) if spec.extends else None
@@ -97,7 +97,7 @@ def summarise(session: Session, spec: TrainSpec, frames: EncodedFrames, relabel:
             session.report(index + 1, len(frames), stage="reading frames")
 
     blocks = [Sums.of(classes, read(block.tolist()), weights) for block in blocks_of(len(frames))]
-    return Summary(functools.reduce(Sums.plus, [*blocks, *filter(None, [earlier])]), blocks)
+    return DomainSums(functools.reduce(Sums.plus, [*blocks, *filter(None, [earlier])]), blocks)
 
 
 def save_summary(session: Session, spec: TrainSpec) -> Result:
@@ -110,10 +110,10 @@ def save_summary(session: Session, spec: TrainSpec) -> Result:
     return {"attachments": {STATISTICS: total}, "blocks": list(blocks)}
 
 
-def _saved_summary(session: Session, saved: Result) -> Summary:
+def _saved_summary(session: Session, saved: Result) -> DomainSums:
     blocks = (load(files.read_bytes(f"{session.store.jobs}/{name}")) for name in saved["blocks"])
     total = read_sums(session.store.objects, saved["attachments"][STATISTICS])
-    return Summary(total, [Sums.from_tensors(block) for block in blocks])
+    return DomainSums(total, [Sums.from_tensors(block) for block in blocks])
 
 
 def train(session: Session, spec: TrainSpec, start: Network | None, distillation: float = 0) -> Trained:
@@ -150,14 +150,14 @@ def train(session: Session, spec: TrainSpec, start: Network | None, distillation
         before = score_expert(SharedExpert(start, objects, session.hardware, frames.backbone), spec.train)["miou"]
         after = _cross_validate(reload(Pending(objects.folder)), spec.train, summary, others)
         metrics["cross_validated"] = {"frames": len(frames), "before": before, "after": after}
-    crops = Crops(frames, prepare, class_weights(summary.total.area), spec.settings)
+    crops = CropSampler(frames, prepare, class_weights(summary.total.area), spec.settings)
     score = functools.partial(interim_score, reload, objects, spec.validation)
     facts = fit_decoder(session, head.decoder, crops, spec.settings, ~pooled.borrowed, score)
     statistics = spec.summary["attachments"] if spec.summary else {STATISTICS: store_sums(objects, summary.total)}
     return Trained(save(objects), facts, metrics, statistics, pooled.weights)
 
 
-def _cross_validate(expert: SharedExpert, split: Split, summary: Summary, others: Mapping[str, Sums]) -> float:
+def _cross_validate(expert: SharedExpert, split: Split, summary: DomainSums, others: Mapping[str, Sums]) -> float:
     """The mIoU of a few frames, each under a head that did not see it. The decoder has not seen them either."""
     tally, head = Tally(split), expert.heads.own
     for indices, block in zip(blocks_of(len(split)), summary.blocks, strict=True):
@@ -170,7 +170,7 @@ def _cross_validate(expert: SharedExpert, split: Split, summary: Summary, others
 def fit_decoder(
     session: Session,
     decoder: Decoder,
-    crops: Crops,
+    crops: CropSampler,
     settings: TrainSettings,
     trained: Tensor,
     score: Callable[[], float] | None = None,

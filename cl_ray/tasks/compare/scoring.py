@@ -29,7 +29,7 @@ TIMED = 2
 _Value = TypeVar("_Value")
 
 
-class Answered(NamedTuple):
+class SystemAnswer(NamedTuple):
     """What one system made of one frame."""
 
     system: int
@@ -48,7 +48,7 @@ class SystemScore:
         self.frames: dict[int, FrameScore] = {}
         self.seconds: list[float] = []
 
-    def add(self, each: Answered) -> None:
+    def add(self, each: SystemAnswer) -> None:
         self.tally.add(each.truth, each.answer, each.classes, each.route)
         shown = reported(each.answer, self.thresholds)
         self.frames[each.frame] = score_frame(each.truth, self.split.classes, shown, each.classes)
@@ -106,7 +106,9 @@ class ScoreSystems(Work):
         ]
 
 
-def _answers(session: Session, systems: Sequence[System], split: Split, frames: Sequence[int]) -> Iterator[Answered]:
+def _answers(
+    session: Session, systems: Sequence[System], split: Split, frames: Sequence[int]
+) -> Iterator[SystemAnswer]:
     """Route the frames, and then yield what each system's chosen expert answers, one expert in memory at a time."""
     objects, hardware = session.store.objects, session.hardware
     experts: dict[str, System] = {}
@@ -124,7 +126,7 @@ def _answers(session: Session, systems: Sequence[System], split: Split, frames: 
             split, partial(expert.predict, confidence=ALL_DETECTIONS), list(by_frame)
         ):
             for number, route, routing_seconds in by_frame[frame]:
-                yield Answered(number, frame, truth, answer, expert.classes, route, routing_seconds + seconds)
+                yield SystemAnswer(number, frame, truth, answer, expert.classes, route, routing_seconds + seconds)
 
 
 def _latency(expert: Expert, frames: list[np.ndarray]) -> float:

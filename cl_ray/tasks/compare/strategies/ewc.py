@@ -38,7 +38,8 @@ class Ewc(BranchLoss):
         fisher, device = [torch.zeros_like(anchor) for anchor in self.anchors], hardware.device
         self.eval()
         for step in range(pairs):
-            loss = super().forward({name: tensor.to(device) for name, tensor in batches.at(step).items()})
+            with hardware.autocast():
+                loss = super().forward({name: tensor.to(device) for name, tensor in batches.at(step).items()})
             gradients = torch.autograd.grad(loss, list(self.branch.parameters()), materialize_grads=True)
             for total, gradient in zip(fisher, gradients, strict=True):
                 total.addcmul_(gradient, gradient, value=1 / (2 * pairs))
