@@ -28,6 +28,8 @@ EMBEDDED = {
     "RAY_worker_niceness": "0",
     # One machine is never preempted, and the watcher is a process more for each job.
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    # A run's end is noticed at the next check, and the next job waits for that.
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
 }
 # These name files or identities of this machine, which would mislead the AWS clients of another.
 _LOCAL_ONLY = re.compile(r"PROFILE|_FILE$|CA_BUNDLE|ROLE_|CONTAINER_|DATA_PATH")

@@ -77,7 +77,7 @@ def test_another_labelling_policy_spoils_nothing(frames, policy):
     own = blocks[0].plus(blocks[1])
     pooled = pool(own, blocks, {"odd": sums(3, 200, called=policy)})
     assert pooled.disputed == {"odd": ["road", "car"]}
-    assert torch.equal(pooled.head[:, [0, 2]], solve(own)[:, [0, 2]])
+    torch.testing.assert_close(pooled.head[:, [0, 2]], solve(own)[:, [0, 2]], atol=1e-12, rtol=0)
 
 
 def test_held_out_frames_choose_how_much_the_others_count():

@@ -1,6 +1,7 @@
 """A domain's head from its own sums and those of other domains: which of them count for a class, and how much."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -42,24 +43,30 @@ def pool(own: Sums, blocks: Sequence[Sums], others: Mapping[str, Sums]) -> Poole
         groups.setdefault((sources, bool(borrowed[index])), []).append(index)
     totals = {sources: _total([aligned[name] for name in sources]) for sources, _ in groups}
 
-    def head_of(sums: Sums, weight: float) -> Tensor:
-        head = torch.zeros_like(sums.cross)
+    def heads_of(sums: Sums, weights: Sequence[float]) -> list[Tensor]:
+        heads = [torch.zeros_like(sums.cross) for _ in weights]
         for (sources, is_borrowed), classes in groups.items():
             total = totals[sources]
-            head[:, classes] = solve(sums.plus(total, 1 if is_borrowed else weight) if total else sums)[:, classes]
-        return head
+            counted = [0 if not total else 1 if is_borrowed else weight for weight in weights]
+            solved = {each: _solve_for(classes, sums.plus(total, each) if total else sums) for each in set(counted)}
+            for head, each in zip(heads, counted, strict=True):
+                head[:, classes] = solved[each]
+        return heads
 
     used = [name for name in others if counts_for[name].any()]
     frames = sum(others[name].frames for name in used)
     worths = WORTHS if own.frames >= FEW_FRAMES and len(blocks) > 1 else (WORTH_FOR_FEW,)
     errors = dict.fromkeys(sorted({min(1.0, worth / frames) for worth in worths}) if used else [0.0], 0.0)
     for held_out in blocks if len(errors) > 1 else ():
-        rest = own.plus(held_out, -1)
-        for weight in errors:
-            errors[weight] += squared_error(head_of(rest, weight), held_out)
+        for weight, head in zip(errors, heads_of(own.plus(held_out, -1), list(errors)), strict=True):
+            errors[weight] += squared_error(head, held_out)
     weight = min(errors, key=errors.__getitem__)
     named = {name: [own.classes[i] for i in flags.nonzero()[:, 0]] for name, flags in disputed.items() if flags.any()}
-    return Pooled(head_of(own, weight), dict.fromkeys(used, round(weight, 4)), named, borrowed)
+    return Pooled(heads_of(own, [weight])[0], dict.fromkeys(used, round(weight, 4)), named, borrowed)
+
+
+def _solve_for(classes: list[int], sums: Sums) -> Tensor:
+    return solve(replace(sums, cross=sums.cross[:, classes]))
 
 
 def _total(parts: Sequence[Sums]) -> Sums | None:

@@ -40,7 +40,7 @@ class Sums:
             x = nn.functional.pad(features.float().flatten(0, 1), (0, 1), value=1.0) * roots
             y = nn.functional.pixel_unshuffle(targets, CELLS).flatten(1).T * roots
             squares = y.square().sum(0).view(len(classes), -1).sum(1)
-            terms = x.T @ x, (x.T @ y).unflatten(1, (len(classes), -1)), squares, targets.sum((1, 2)), x.new_ones(())
+            terms = _gram(x), (x.T @ y).unflatten(1, (len(classes), -1)), squares, targets.sum((1, 2)), x.new_ones(())
             total = [a.add_(b) for a, b in zip(total, terms, strict=True)] if total else [t.double() for t in terms]
         gram, cross, square, area, count = (tensor.cpu() for tensor in total)
         return cls(tuple(classes), gram, cross, square, area, float(count))
@@ -84,6 +84,11 @@ class Sums:
 
 
 _TERMS = ("gram", "cross", "square", "area", "frames")
+
+
+def _gram(x: Tensor) -> Tensor:
+    """NumPy sees that the product is symmetric, which makes it three times as fast on a CPU."""
+    return torch.from_numpy((rows := x.numpy()).T @ rows) if x.is_cpu else x.T @ x
 
 
 def _upper(size: int) -> Tensor:
