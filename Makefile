@@ -7,7 +7,8 @@ demo: .venv/installed
 	$(BIN)/cl-ray demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/python -m compileall -q cl_ray
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -106,7 +106,7 @@ def _draw(workspace: Workspace, seed: int) -> list[Path]:
 
 def _subset(workspace: Workspace, pictures: Sequence[Path]) -> Path:
     """The ambulance dataset with only these pictures to train on."""
-    root = workspace.fresh("subset", workspace.data / "ambulance")
+    root = workspace.fresh("pictures", workspace.data / "ambulance")
     kept = {picture.stem for picture in pictures}
     for file in root.glob("train/*/*"):
         if file.stem not in kept:

@@ -1,5 +1,6 @@
 """Experiments on CamVid's four drives. Every score is on their validation frames, which decide nothing."""
 
+import itertools
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,9 +13,7 @@ from PIL import Image
 
 import cl_ray
 from benchmarks.options import CONDITIONS, CONFIG
-from benchmarks.workspace import Rows, Workspace
-from cl_ray.data.scenes import CLASSES as SCENE_CLASSES
-from cl_ray.data.scenes import write_scenes
+from benchmarks.workspace import Learned, Rows, Workspace
 from cl_ray.data.splitting import spread
 
 CLASSES = yaml.safe_load(CONFIG.read_text())["classes"]
@@ -106,15 +105,16 @@ def mask_classes(workspace: Workspace) -> Rows:
 
 
 def memory(workspace: Workspace) -> Rows:
-    """Generated frames of 320x240, and few steps, since only the peak is wanted."""
-    for count in (200, 2000):
-        data = write_scenes(workspace.fresh("scenes"), "day", train=count, val=4, size=(320, 240))
-        settings = f"classes=[{','.join(SCENE_CLASSES)}]", "train.steps=100"
-        learned = workspace.learn("add-domain", workspace.fresh("memory"), "day", data, *settings)
-        yield f"{count} frames", {"peak MB": learned.megabytes}
+    """200 of day's frames, and ten copies of them. Only the peak is wanted, so the decoder takes few steps."""
+    for copies in (1, 10):
+        data = _subset(workspace, _frames(workspace, "day", 200))
+        for file, copy in itertools.product(list(data.glob("*/train/*")), range(1, copies)):
+            file.with_name(f"{copy}-{file.name}").hardlink_to(file)
+        learned = workspace.learn("add-domain", workspace.fresh("memory"), "day", data, *LABELS, "train.steps=200")
+        yield f"{200 * copies} frames", {"peak MB": learned.megabytes}
 
 
-def _train(workspace: Workspace, store: Path, *settings: str, cold: bool) -> Any:
+def _train(workspace: Workspace, store: Path, *settings: str, cold: bool) -> Learned:
     data_root = workspace.data / "camvid"
     return workspace.learn("train", CONFIG, f"store={store}", f"data_root={data_root}", *settings, cold=cold)
 
@@ -140,7 +140,7 @@ def _subset(workspace: Workspace, frames: Sequence[Path], values: np.ndarray | N
 
     Of more than 20 frames cl-ray would hold some out for its report, so they come with a few validation frames.
     """
-    root, validation = workspace.fresh("subset"), sorted((frames[0].parent.parent / "val").iterdir())
+    root, validation = workspace.fresh("frames"), sorted((frames[0].parent.parent / "val").iterdir())
     for split, files in (("train", frames), ("val", validation[:2] if len(frames) > 20 else [])):
         for frame in files:
             for part in ("images", "masks"):
