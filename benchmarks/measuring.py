@@ -109,7 +109,7 @@ def command(*arguments: object, environment: Mapping[str, str] | None = None) ->
                 peak = max(peak, *(member.memory_info().rss for member in family))
             # Often at first, so that a short command's peak is seen, and then seldom enough to cost nothing.
             with suppress(subprocess.TimeoutExpired):
-                process.wait(min(0.5, 0.02 + (time.monotonic() - launched) / 50))
+                process.wait(min(2, 0.02 + (time.monotonic() - launched) / 50))
         side = Side([clock() - started], megabytes=peak / 2**20)
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, line)
