@@ -94,16 +94,14 @@ class Capacity:
             raise ConfigError(f"resources.gpus: {share.gpus:g} is neither a share of one GPU nor a whole number.")
         if share.workers > 1 and 0 < share.gpus < 1:
             raise ConfigError("resources.gpus: DDP workers cannot share a GPU. Give each one, or set workers=1.")
-        if share.gpus and not (self.autoscales or self.gpus):
-            raise ConfigError(
-                "A job with a GPU can never fit: Ray finds none. Check `nvidia-smi` and Docker's --gpus=all, "
-                "or ask for 0 GPUs."
-            )
         if not (self.autoscales or self.room(share)):
+            remedy = "Lower resources.workers, resources.cpus or resources.gpus."
+            if share.gpus and not self.gpus:
+                remedy = "Check `nvidia-smi` and Docker's --gpus=all, or ask for 0 GPUs."
             raise ConfigError(
                 f"resources: {share.workers} worker(s) with {share.cpus:g} CPUs and {share.gpus:g} GPUs each can never "
                 f"fit in this cluster, which has at most {self.cpus:g} CPUs and {self.gpus:g} GPUs on "
-                f"{len(self.nodes)} node(s). Lower resources.workers, resources.cpus or resources.gpus."
+                f"{len(self.nodes)} node(s). {remedy}"
             )
 
     def _gpus_each(self, asked: Resources, jobs: int) -> float:

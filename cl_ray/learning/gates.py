@@ -60,12 +60,12 @@ def _cost(domain: Version, old: Version, new: Version, objects: Objects) -> floa
 
 
 def reason_to_hold(plan: Plan, version: Version, drift: Drift | None) -> str | None:
+    if (live := plan.live(version.kind).get(version.name)) and (reason := _what_it_forgets(plan, live, version)):
+        return reason
     metrics: dict[str, Any] = version.metrics
     new = metrics["change"]["after"] if "change" in metrics else headline(metrics) or 0
     if (old := metrics.get("replaced")) is not None and new < old - CLEARLY_WORSE:
         return f"it scores {new:.1f} where the live version scores {old:.1f} on the same frames"
-    if (live := plan.live(version.kind).get(version.name)) and (reason := _what_it_forgets(plan, live, version)):
-        return reason
     # Domains that one command learns together were chosen together, so they may share frames.
     earlier = plan.live("domain").keys() - {name for name, step in plan.steps.items() if not step.known}
     for name, counts in ((name, counts) for name, counts in (drift or {}).items() if name in earlier):

@@ -82,7 +82,7 @@ def trained(tmp_path_factory, box_scenes, shuttles):
     (root / "small.yaml").write_text(json.dumps(architecture))
     weights = write_untrained(str(root / "small.yaml"), ("car", "person"), root / "base.pt")
     config = {
-        "expert": {"weights": weights},
+        "expert": {"weights": weights, "depth": "all"},
         "train": {"steps": 200, "batch_size": 4, "image_size": 96, "lr": 0.01, "mosaic": 0},
         "domains": {**domains(box_scenes, "day"), "night": {"data": box_scenes / "night", "train": {"steps": 1}}},
     }

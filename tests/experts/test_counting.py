@@ -71,7 +71,10 @@ def test_the_example_counts_each_vehicle_once(detection_store, tmp_path, monkeyp
         for shift in range(-10, 11):
             writer.add(np.roll(street, shift, axis=1), (shift + 10) / 10)
     middle = str((shuttle.box[0] + shuttle.box[2]) / 2)
-    arguments = [str(detection_store), video, "--line", middle, "-10", middle, "140", "--classes", "shuttle", "tram"]
+    arguments = [str(detection_store), video, "--line", middle, "-10", middle, "140", "--classes", "Shuttle"]
     monkeypatch.setattr(sys, "argv", ["count_vehicles.py", *arguments])
     runpy.run_path(str(EXAMPLE), run_name="__main__")
-    assert capsys.readouterr().out == "shuttle: 1\ntram: 0\n"
+    assert capsys.readouterr().out == "Shuttle: 1\n"
+    sys.argv.append("tram")
+    with pytest.raises(cl_ray.ClRayError, match="no class named 'tram'"):
+        runpy.run_path(str(EXAMPLE), run_name="__main__")

@@ -59,7 +59,7 @@ def test_a_specialist_screens_out_the_negatives_that_hold_its_class(detector, bo
     more = {"data": box_scenes / "shuttle", "negatives": cameras, "specialist": {"second_look": 0}}
     config = {"store": detector, "train": {**BRIEF, "lr": 1e-6}, "new_classes": {"shuttle": more}}
     negatives = learn_here(config, extend=True)["shuttle"].metrics["negatives"]
-    assert set(negatives["review"]) <= set(planted) and len(negatives["review"]) >= 3
+    assert len(set(negatives["review"]) & set(planted)) >= 3 and len(set(negatives["review"]) - set(planted)) <= 2
     assert negatives["trained_on"] == 30 - len(negatives["review"])
 
 

@@ -44,7 +44,10 @@ def load(store, **options):
 def test_masks_and_domains_are_the_same_as_on_torch(segmentation_store):
     compiled, on_torch = load(segmentation_store), load(segmentation_store, precision="fp32", backend="torch")
     assert isinstance(compiled.expert("day"), CompiledExpert)
+    # A sliver shows nothing, so its classes tie, and only the same precision gives the same ones.
+    exact = load(segmentation_store, precision="fp32")
     for frame in (cv2.resize(scene("day", 5), size) for size in (*SIZES, (1, 1), (3000, 2))):
+        compiled = compiled if min(frame.shape[:2]) > 2 else exact
         route, expected = compiled.route(frame), on_torch.route(frame)
         assert (route.domain, route.unknown) == (expected.domain, expected.unknown)
         assert route.scores == pytest.approx(expected.scores, rel=1e-2)
