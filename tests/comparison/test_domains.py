@@ -3,17 +3,25 @@ import shutil
 
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import cl_ray
 from cl_ray.core.errors import ClRayError, ConfigError
+from cl_ray.data.scenes import CLASSES
 from tests.stores import domains, learn_here
 
 
 @pytest.fixture(scope="module")
-def config(roads, scenes):
+def config(roads, scenes, tmp_path_factory):
+    """Night's labels swap sky and road, so that even a briefly trained network has something to forget."""
+    night = shutil.copytree(scenes / "night", tmp_path_factory.mktemp("swapped") / "night")
+    swap = {CLASSES.index("sky"): CLASSES.index("road"), CLASSES.index("road"): CLASSES.index("sky")}
+    for mask in night.glob("masks/*/*"):
+        Image.open(mask).point(lambda value: swap.get(value, value)).save(mask)
+    roads = {**roads, "domains": {**roads["domains"], "night": {"data": night}}}
     replay = {name: scenes / name / "images/train" for name in ("day", "night")}
-    train = {"steps": 25, "batch_size": 4, "image_size": 64, "lr": 0.005}
+    train = {"steps": 40, "batch_size": 4, "image_size": 64, "lr": 0.005}
     return {**roads, "train": train, "compare": {"replay": replay, "unseen": domains(scenes, "fog")}}
 
 
@@ -49,7 +57,7 @@ def test_replay_keeps_more_than_fine_tuning(report):
 
 
 def test_budgets_are_equal_and_jobs_are_shared(report):
-    assert {cost["steps"] for cost in report["costs"]} == {75}
+    assert {cost["steps"] for cost in report["costs"]} == {120}
     users = {job["name"]: job["methods"] for job in report["jobs"]}
     assert set(users["single_task day"]) == set(report["methods"]) - {"joint"}
     assert users["single_task night"] == ["single_task", "pss"]
