@@ -67,7 +67,7 @@ def bdd(workspace: Workspace) -> Rows:
 
 def _add(workspace: Workspace, store: Path, name: str, data: Path, *options: object) -> dict[str, Any]:
     """The class is scored on the validation and test splits of its data."""
-    settings = "--base", _base(workspace), f"train.image_size={IMAGE_SIZE}"
+    settings = () if store.exists() else ("--base", _base(workspace), f"train.image_size={IMAGE_SIZE}")
     learned = workspace.learn("add-class", store, name, data, *settings, *options)
     keys = {"mAP50": "map50", "mAP": "map", "recall": "recall", "COCO mAP lost": "forgetting", "method": "method"}
     figures = {label: learned.metrics[key] for label, key in keys.items() if key in learned.metrics}

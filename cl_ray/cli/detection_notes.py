@@ -118,8 +118,8 @@ def _cost_to_others(metrics: Metrics) -> Iterator[str]:
             f"{metrics['base_map_before']:.2f} to {metrics['base_map_after']:.2f}."
         )
         by_loss = sorted(metrics.get("base_ap", {}).items(), key=lambda item: item[1][1] - item[1][0])
-        if changes := [f"{label} {old:.1f} to {new:.1f}" for label, (old, new) in by_loss[:MOST_LISTED]]:
-            yield f"by class, the greatest loss first: {', '.join(changes)}."
+        if changes := [f"{label} {old:.1f} to {new:.1f}" for label, (old, new) in by_loss if old - new >= 0.1]:
+            yield f"the classes that lost most: {', '.join(changes[:MOST_LISTED])}."
 
 
 def _range(bounds: Sequence[float]) -> str:

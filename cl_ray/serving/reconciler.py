@@ -19,9 +19,9 @@ from cl_ray.serving.rollout import Rollout
 
 SILENCE_SECONDS = 15
 """A router that has not reported for this long is gone."""
-REPORT_SECONDS = 2
+REPORT_SECONDS = 5
 """How long a router's report is held for an answer while there is no news."""
-STEP_SECONDS = 3
+STEP_SECONDS = 6
 """The time between steps while the store stays the same. They count replicas, and delete what is unused."""
 BUSY_SECONDS = 0.2
 """The time between steps while an expert starts, and between reports during a drain."""

@@ -38,10 +38,16 @@ class CropCheck:
     """How much the detector's own score counts: fully at 1, not at all at 0."""
 
     def rescore(self, score: float, embedding: np.ndarray | None) -> float:
+        floor = check_floor(self.power)
         if embedding is None:
-            return score * FLOOR**2
+            return score * floor
         chance = _sigmoid(float(embedding @ np.asarray(self.weights)) + self.bias)
-        return score**self.power * (FLOOR**2 + (1 - FLOOR**2) * chance)
+        return score**self.power * (floor + (1 - floor) * chance)
+
+
+def check_floor(power: float) -> float:
+    """What a claim keeps when its crop fails. A specialist's own score is evidence too, and the base's is none."""
+    return FLOOR if power == 1 else FLOOR**2
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from cl_ray.models.yolo.arbitration import CropCheck
+from cl_ray.models.yolo.arbitration import CropCheck, check_floor
 
 RIDGE = 1.0
 FALSE_ALARM_RATE = 0.02
@@ -95,7 +95,10 @@ class Classifier(NamedTuple):
     line: float
     is_cautious: bool
 
-    def as_check(self, chance_at_line: float, power: float) -> CropCheck:
+    def as_check(self, kept_at_line: float, power: float) -> CropCheck:
+        """A claim whose crop is on the line keeps that share of its score."""
+        floor = check_floor(power)
+        chance_at_line = max(kept_at_line - floor, 0.01) / (1 - floor)
         bias = STEEPNESS * (self.weights[-1] - self.line) + math.log(chance_at_line / (1 - chance_at_line))
         return CropCheck((STEEPNESS * self.weights[:-1]).round(5).tolist(), round(float(bias), 5), power)
 

@@ -9,7 +9,7 @@ from cl_ray.models.base import Expert
 from cl_ray.models.yolo.specialists.spec import DEEP_BUDGET, HEAD_BUDGET, SpecialistSpec
 from cl_ray.store import Network
 
-RECIPE = 2
+RECIPE = 3
 """Raise it with any change to training, so that no job reuses a result or a checkpoint from before."""
 
 

@@ -10,7 +10,7 @@ from cl_ray.store import Network
 
 HEAD_BUDGET, DEEP_BUDGET = Budget(1e-3, epochs=20), Budget(4e-4, epochs=20)
 """Pretrained layers below the head take a lower rate before they unlearn."""
-LOOK_ALIKE_STEPS = 240
+LOOK_ALIKE_STEPS = 480
 """At most, for a head that only has to tighten the boxes that the base already finds."""
 CROPS = "crops"
 """The attachment in which a class keeps the embeddings of the objects that it has seen."""
