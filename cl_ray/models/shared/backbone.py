@@ -30,11 +30,12 @@ def shared_backbone(base: Network, objects: Objects, hardware: Hardware) -> "Bac
 class Backbone:
     """It is built when it is first needed, which is never if its graph or the frames' features are cached."""
 
+    _graph: CompiledGraph | None = None
+
     def __init__(self, base: Network, objects: Objects, hardware: Hardware) -> None:
         self.base, self.objects, self.hardware = base, objects, hardware
         self.patch: int = base.architecture["patch"]
         self.graph_file = f"backbones/{base.weights[:12]}.onnx"
-        self._graph: CompiledGraph | None = None
 
     def compile(self, runtime: Runtime) -> None:
         self._graph = self._graph or compile_graph(self.graph_file, self.write_graph, runtime)
@@ -42,7 +43,7 @@ class Backbone:
     @torch.no_grad()
     def features(self, images: Sequence[np.ndarray]) -> list[Tensor]:
         """(rows, columns, width) for each image, whose sides are multiples of `patch`."""
-        if self._graph:
+        if images and self._graph:
             return [torch.tensor(self._graph(image)[0]) for image in images]
 
         def run(group: list[np.ndarray]) -> list[Tensor]:
@@ -76,18 +77,13 @@ class CachedBackbone(Backbone):
         keys = [self._key(image) for image in images]
         found = {key: content for key in keys if (content := _FEATURES.get(key))}
         missing = {key: image for key, image in zip(keys, images, strict=True) if key not in found}
-        for key, features in zip(missing, self._compute(list(missing.values())), strict=True):
+        for key, features in zip(missing, super().features(list(missing.values())), strict=True):
             found[key] = features.half().cpu().numpy().tobytes()
             _FEATURES.put(key, found[key])
         return [self._decode(found[key], image) for key, image in zip(keys, images, strict=True)]
 
-    def _compute(self, images: list[np.ndarray]) -> list[Tensor]:
-        if images and (graph := self._compiled):
-            return [torch.tensor(graph(image)[0]) for image in images]
-        return super().features(images)
-
     @functools.cached_property
-    def _compiled(self) -> CompiledGraph | None:
+    def _graph(self) -> CompiledGraph | None:  # type: ignore[override]
         runtime = choose_runtime(self.hardware, threads=torch.get_num_threads())
         return compile_graph(self.graph_file, self.write_graph, runtime)
 
